@@ -1,0 +1,18 @@
+"""AutoML experiments on sensor time series. Each command of the `harness` program is a function here."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from harness.errors import HarnessError, InputError
+
+if TYPE_CHECKING:
+    from harness.api import export, leaderboard, predict, run, score, simulate, stack, ui
+
+__all__ = ["HarnessError", "InputError", "export", "leaderboard", "predict", "run", "score", "simulate", "stack", "ui"]
+
+
+def __getattr__(name: str) -> Any:
+    # On demand, so that `harness --help` and the workers import only what they use.
+    if name in __all__:
+        return getattr(importlib.import_module("harness.api"), name)
+    raise AttributeError(f"module 'harness' has no attribute {name!r}")

@@ -1,0 +1,176 @@
+"""The `harness` command. It imports the rest only when a command runs, so that help comes at once."""
+
+import dataclasses
+import json
+import signal
+import sys
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import harness
+from harness import display
+
+app = typer.Typer(
+    help="AutoML experiments on sensor time series, under a hard time budget.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+HOME_HELP = "The folder that holds mlruns/.  [default: the current one]"
+Home = Annotated[Path | None, typer.Option(metavar="DIR", help=HOME_HELP)]
+Sweeps = Annotated[
+    list[str] | None, typer.Option("--sweep", metavar="NAME", help="A sweep other than the latest. Repeats.")
+]
+TrackingUri = Annotated[
+    str | None, typer.Option(metavar="URI", help="An MLflow server to log to.  [default: $MLFLOW_TRACKING_URI]")
+]
+Submission = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the test predictions here.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+@app.callback()
+def options(context: typer.Context, home: Home = None) -> None:
+    context.obj["home"] = home or Path()
+
+
+@app.command()
+def run(
+    context: typer.Context,
+    experiment: Annotated[str, typer.Argument(help="A TOML file, or demo, ventilator or ventilator-compare.")],
+    data: Annotated[Path | None, typer.Option(metavar="DIR", help="The folder with the task's files.")] = None,
+    budget: Annotated[str | None, typer.Option(metavar="TIME", help="Wall clock in all: 300s, 5m, 2h.")] = None,
+    submission: Submission = None,
+    seed: Annotated[int | None, typer.Option(help="The learners' seed. Folds do not depend on it.")] = None,
+    folds: Annotated[str | None, typer.Option(metavar="N|COLUMN", help="A count, or a column of folds.")] = None,
+    cores: Annotated[int | None, typer.Option(help="Use at most so many.  [default: all]")] = None,
+    memory: Annotated[str | None, typer.Option(metavar="SIZE", help="The cap for each job: 500MB, 4GB.")] = None,
+    device: Annotated[str | None, typer.Option(metavar="auto|cpu|cuda", help="Where nets train.")] = None,
+    tracking_uri: TrackingUri = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print roles, folds and planned trials.")] = False,
+    home: Home = None,
+) -> None:
+    """Sweep, stack, and write the submission. The same command resumes."""
+    result = harness.run(
+        experiment,
+        data=data,
+        budget=budget,
+        submission=submission,
+        seed=seed,
+        folds=folds,
+        cores=cores,
+        memory=memory,
+        device=device,
+        tracking_uri=tracking_uri,
+        dry_run=dry_run,
+        home=home or context.obj["home"],
+        started=context.obj["started"],
+    )
+    if result:
+        print(display.run_summary(result, time.monotonic() - context.obj["started"]))
+
+
+@app.command()
+def leaderboard(context: typer.Context, as_json: AsJson = False, sweeps: Sweeps = None, home: Home = None) -> None:
+    """List the trials and the stack, best first."""
+    entries = harness.leaderboard(sweeps=sweeps or (), home=home or context.obj["home"])
+    print(json.dumps(list(map(dataclasses.asdict, entries)), indent=1) if as_json else display.leaderboard(entries))
+
+
+@app.command()
+def stack(
+    context: typer.Context,
+    include: Annotated[list[str] | None, typer.Option(metavar="TRIAL", help="Use only these. Repeats.")] = None,
+    exclude: Annotated[list[str] | None, typer.Option(metavar="TRIAL", help="Leave these out. Repeats.")] = None,
+    sweeps: Sweeps = None,
+    tracking_uri: TrackingUri = None,
+    home: Home = None,
+) -> None:
+    """Stack again from stored predictions, training no base model."""
+    made = harness.stack(
+        include=include or (),
+        exclude=exclude or (),
+        sweeps=sweeps or (),
+        tracking_uri=tracking_uri,
+        home=home or context.obj["home"],
+    )
+    print(display.stack(made))
+
+
+@app.command()
+def export(
+    context: typer.Context,
+    submission: Submission = None,
+    model: Annotated[Path | None, typer.Option(metavar="DIR", help="Write a self-contained model here.")] = None,
+    oof: Annotated[Path | None, typer.Option(metavar="FILE", help="Write out-of-fold predictions here.")] = None,
+    trial: Annotated[str | None, typer.Option(metavar="ID", help="This trial, instead of the stack.")] = None,
+    sweeps: Sweeps = None,
+    home: Home = None,
+) -> None:
+    """Export the winning stack, or one trial."""
+    winner = harness.export(
+        submission=submission, model=model, oof=oof, trial=trial, sweeps=sweeps or (), home=home or context.obj["home"]
+    )
+    written = ", ".join(str(path) for path in (submission, model, oof) if path)
+    print(f"Wrote {winner.name} (cross-validated {winner.score:.4f}) to {written}.")
+
+
+@app.command()
+def predict(
+    model: Annotated[Path, typer.Argument(metavar="MODEL_DIR")],
+    data: Annotated[Path, typer.Argument(metavar="INPUT")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Write the predictions here.")],
+    home: Annotated[Path | None, typer.Option(hidden=True)] = None,
+) -> None:
+    """Predict new data with an exported model."""
+    print(f"Wrote {len(harness.predict(model, data, out=out)):,} rows to {out}.")
+
+
+@app.command()
+def score(
+    context: typer.Context,
+    predictions: Path,
+    answers: Path,
+    task: Annotated[str | None, typer.Option(metavar="NAME", help="Use this task's metric, and no sweep.")] = None,
+    as_json: AsJson = False,
+    sweeps: Sweeps = None,
+    home: Home = None,
+) -> None:
+    """Score a file with the sweep's metric, overall and by group."""
+    result = harness.score(predictions, answers, task=task, sweeps=sweeps or (), home=home or context.obj["home"])
+    print(json.dumps(dataclasses.asdict(result), indent=1) if as_json else display.file_score(result))
+
+
+@app.command()
+def ui(context: typer.Context, port: int = 5000, home: Home = None) -> None:
+    """Serve the MLflow UI for this home, on loopback."""
+    harness.ui(port=port, home=home or context.obj["home"])
+
+
+@app.command()
+def simulate(
+    task: str,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Write the files here.")],
+    train: Annotated[int, typer.Option(help="Training sequences.")] = 1000,
+    test: Annotated[int, typer.Option(help="Test sequences.")] = 300,
+    seed: int = 0,
+    home: Annotated[Path | None, typer.Option(hidden=True)] = None,
+) -> None:
+    """Write simulated data in the layout of the real files, with answers.csv."""
+    harness.simulate(task, train=train, test=test, out=out, seed=seed)
+    print(f"Wrote {train:,} training and {test:,} test sequences of SIMULATED {task} data to {out}.")
+
+
+def main() -> None:
+    # The processor time so far is what Python took to start, which a budget includes.
+    started = time.monotonic() - min(time.process_time(), 1.0)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(obj={"started": started}, prog_name="harness")
+    except harness.HarnessError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)

@@ -1,0 +1,49 @@
+"""Results as text for a terminal."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from harness.scoring import FileScore
+    from harness.sweep.launch import RunResult
+    from harness.sweep.records import Stack
+    from harness.sweep.results import Entry
+
+
+def leaderboard(entries: Sequence["Entry"]) -> str:
+    rows = [("trial", "learner", "features", "status", "score", "seconds")]
+    for entry in entries:
+        learner = entry.learner + (f" per {','.join(entry.per)}" if entry.per else "")
+        score = "-" if entry.score is None else f"{entry.score:.4f}"
+        rows.append((entry.trial, learner, entry.features, entry.status, score, f"{entry.seconds:.1f}"))
+    reasons = [f"{entry.trial}: {entry.reason.strip()[:300]}" for entry in entries if entry.reason]
+    return "\n".join([*_table(rows, "<<<<>>"), *reasons])
+
+
+def stack(made: "Stack") -> str:
+    tried = ", ".join(f"{method} {score:.4f}" for method, score in made.method_scores.items())
+    lines = [f"{made.id}: {made.method}, cross-validated {made.scores.overall:.4f} (tried: {tried})"]
+    first = made.parameters[0]
+    weights = dict(zip(first["members"], first.get("weights", ()), strict=False)) if len(made.parameters) == 1 else {}
+    for number, member in enumerate(made.members):
+        lines.append(f"  {weights[number]:6.3f}  {member}" if number in weights else f"  {member}")
+    return "\n".join(lines)
+
+
+def run_summary(result: "RunResult", seconds: float) -> str:
+    where = f"Submission: {result.submission}" if result.submission else "Next: harness export --submission FILE"
+    timing = f"Took {seconds:.1f} s. `harness ui` shows the runs."
+    return "\n".join(["", result.description, leaderboard(result.leaderboard), "", stack(result.stack), where, timing])
+
+
+def file_score(result: "FileScore") -> str:
+    groups = [(f"  {group}", f"{score:.4f}") for group, score in result.by_group.items()]
+    return "\n".join([f"{result.metric} {result.score:.4f} over {result.rows:,} rows", *_table(groups, "<>")])
+
+
+def _table(rows: Sequence[Sequence[str]], alignments: str) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, alignments, widths, strict=True))
+        for row in rows
+    ]

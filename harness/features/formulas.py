@@ -1,0 +1,95 @@
+"""Feature formulas such as `integral(flow) / C`: Python's syntax, parsed and never executed."""
+
+import ast
+import inspect
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from harness.errors import InputError, suggest
+from harness.features.transforms import TRANSFORMS, Chunk
+
+_OPERATORS: dict[type, np.ufunc] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.Pow: np.power,
+    ast.Eq: np.equal,
+    ast.NotEq: np.not_equal,
+    ast.Lt: np.less,
+    ast.LtE: np.less_equal,
+    ast.Gt: np.greater,
+    ast.GtE: np.greater_equal,
+}
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A node of a parsed formula. Equal nodes are computed once, whichever features they appear in."""
+
+    function: Callable[..., np.ndarray]
+    arguments: tuple["Formula | float | str", ...]
+
+    def evaluate(self, chunk: Chunk, known: dict["Formula", np.ndarray]) -> np.ndarray:
+        if self not in known:
+            values = [item.evaluate(chunk, known) if isinstance(item, Formula) else item for item in self.arguments]
+            result = self.function(*values) if isinstance(self.function, np.ufunc) else self.function(chunk, *values)
+            known[self] = np.asarray(result, dtype=np.float64)
+        return known[self]
+
+
+def _column(chunk: Chunk, name: str) -> np.ndarray:
+    return chunk.inputs[name]
+
+
+def _constant(chunk: Chunk, value: float) -> np.ndarray:
+    return np.full(chunk.offsets[-1], value)
+
+
+def parse(text: str, inputs: Collection[str]) -> Formula:
+    try:
+        return _formula(ast.parse(text.strip(), mode="eval").body, inputs)
+    except (SyntaxError, ValueError) as error:
+        raise InputError(f"{text!r} is not a formula: {error}.") from error
+
+
+def _formula(node: ast.expr, inputs: Collection[str]) -> Formula:
+    match node:
+        case ast.Name(id=name) | ast.Call(func=ast.Name(id="col"), args=[ast.Constant(value=str(name))]):
+            if name not in inputs:
+                raise InputError(f"{name!r} is not an input column. {suggest(name, inputs)}")
+            return Formula(_column, (name,))
+        case ast.Constant(value=int(number) | float(number)):
+            return Formula(_constant, (float(number),))
+        case ast.UnaryOp(op=ast.USub(), operand=operand):
+            return Formula(np.negative, (_formula(operand, inputs),))
+        case ast.BinOp(left=left, op=op, right=right) | ast.Compare(left=left, ops=[op], comparators=[right]) if (
+            type(op) in _OPERATORS
+        ):
+            return Formula(_OPERATORS[type(op)], (_formula(left, inputs), _formula(right, inputs)))
+        case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
+            return _call(name, arguments, inputs)
+    raise InputError(f"{ast.unparse(node)!r} is not allowed in a formula. Use columns, arithmetic and transforms.")
+
+
+def _call(name: str, arguments: list[ast.expr], inputs: Collection[str]) -> Formula:
+    if name not in TRANSFORMS:
+        raise InputError(f"Unknown transform {name!r}. {suggest(name, TRANSFORMS)}")
+    parameters = list(inspect.signature(TRANSFORMS[name]).parameters.values())[1:]
+    usage = f"{name}({', '.join(parameter.name for parameter in parameters)})"
+    if len(arguments) != len(parameters):
+        raise InputError(f"{name} was given {len(arguments)} arguments. Write {usage}.")
+
+    def convert(parameter: inspect.Parameter, node: ast.expr) -> Any:
+        if parameter.annotation is np.ndarray:
+            return _formula(node, inputs)
+        try:
+            return parameter.annotation(ast.unparse(node))
+        except ValueError:
+            kind = "a whole number" if parameter.annotation is int else "a number"
+            raise InputError(f"In {usage}, {parameter.name} must be {kind}, not {ast.unparse(node)}.") from None
+
+    return Formula(TRANSFORMS[name], tuple(map(convert, parameters, arguments)))

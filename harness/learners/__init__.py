@@ -1,0 +1,1 @@
+"""Learners. Each module imports its library only when it fits or predicts."""

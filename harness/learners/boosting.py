@@ -1,0 +1,39 @@
+"""When to stop adding trees: at the step count, at the deadline, or when the check rows stop improving."""
+
+import math
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from harness.learners.base import Allowance, Output
+
+MOST_ROUNDS = 100_000
+SAMPLE_ROWS = 2_000
+SAVE_AND_LOAD_SECONDS_PER_TREE = 2e-4
+
+
+class Rounds:
+    def __init__(self, allowance: Allowance, output: Output, sample: np.ndarray) -> None:
+        self.allowance, self.output = allowance, output
+        self.sample = sample[:SAMPLE_ROWS]
+        self.most = allowance.steps or MOST_ROUNDS
+        self.count = self.best_count = 0
+        self.best_loss = math.inf
+        self.seconds_per_tree = 0.0
+
+    def enough(self, check_loss: float, predict: Callable[[np.ndarray], object]) -> bool:
+        """Call after each round."""
+        self.count += 1
+        self.output.record("check_loss", self.count, check_loss)
+        if check_loss < self.best_loss:
+            self.best_loss, self.best_count = check_loss, self.count
+        # Predicting a large test set can cost as much as fitting. Time it whenever the model has grown fourfold.
+        if self.count in (16, 64, 256, 1024, 4096, 16384):
+            began = time.monotonic()
+            predict(self.sample)
+            seconds = (time.monotonic() - began) * self.allowance.predict_rows / len(self.sample)
+            self.seconds_per_tree = 1.1 * seconds / self.count + SAVE_AND_LOAD_SECONDS_PER_TREE
+        self.allowance.reserve = self.seconds_per_tree * self.best_count
+        stalled = self.count - self.best_count > max(200, self.best_count // 2)
+        return self.count >= self.most or stalled or self.allowance.left() <= 0

@@ -1,0 +1,69 @@
+"""LightGBM, saved in its text format."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from harness.learners.base import Allowance, Output, positive
+from harness.learners.boosting import Rounds
+from harness.learners.rows import RowLearner, Rows
+
+if TYPE_CHECKING:
+    import lightgbm
+
+FILE = "lightgbm.txt"
+
+
+class LightGBM(RowLearner):
+    @dataclass(frozen=True)
+    class Settings:
+        learning_rate: float = positive(0.08)
+        num_leaves: int = field(default=48, metadata={"ge": 2, "le": 131_072})
+        min_data_in_leaf: int = positive(20)
+        feature_fraction: float = positive(0.4, le=1)
+        max_bin: int = field(default=127, metadata={"ge": 2})
+        extra_trees: bool = False
+
+    preload = libraries = ("lightgbm",)
+
+    @staticmethod
+    def least_seconds(rows: int) -> float:
+        return 0.7 + rows / 50_000
+
+    def fit_target(self, fit: Rows, check: Rows, allowance: Allowance, output: Output) -> None:
+        import lightgbm
+
+        parameters = asdict(self.settings) | {
+            "objective": self.setup.loss,
+            "seed": self.setup.seed,
+            "num_threads": self.setup.threads,
+            "deterministic": True,
+            "force_col_wise": True,
+            "verbosity": -1,
+        }
+        data = lightgbm.Dataset(fit.x, fit.y, params=parameters)
+        booster = lightgbm.Booster(parameters, data)
+        booster.add_valid(data.create_valid(check.x, check.y), "check")
+        rounds = Rounds(allowance, output, fit.x)
+        while True:
+            booster.update()
+            if rounds.enough(booster.eval_valid()[0][2], lambda x: booster.predict(x, num_threads=self.setup.threads)):
+                break
+        save(booster, output.model, rounds.best_count)
+
+    def predict_target(self, x: np.ndarray, model: Path) -> np.ndarray:
+        return predict(x, model, self.setup.threads)
+
+
+def save(booster: "lightgbm.Booster", folder: Path, rounds: int | None = None) -> None:
+    # Written by Python, so that a full disk is an OSError and not a failed model.
+    (folder / FILE).write_text(booster.model_to_string(num_iteration=rounds), encoding="utf-8")
+
+
+def predict(x: np.ndarray, folder: Path, threads: int) -> np.ndarray:
+    import lightgbm
+
+    booster = lightgbm.Booster(model_str=(folder / FILE).read_text(encoding="utf-8"))
+    return np.asarray(booster.predict(x, num_threads=threads))

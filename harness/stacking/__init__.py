@@ -1,0 +1,1 @@
+"""Combining stored predictions with a meta-learner, and exporting the winner."""

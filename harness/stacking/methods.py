@@ -1,0 +1,122 @@
+"""The meta-learners. Each fits one target from trials' predictions (rows x trials), and returns plain JSON.
+
+All of them fit the scored loss. `members` in the result lists the trials that it needs.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from harness.metrics import Loss, mean_loss
+
+Parameters = dict[str, Any]
+BLEND_ROUNDS = 40
+MOST_MEMBERS = 16  # for the methods whose cost or variance grows with each
+
+
+def fit_blend(predictions: np.ndarray, truth: np.ndarray, loss: Loss) -> Parameters:
+    """Greedy selection with replacement: a trial's weight is how often adding it helped most."""
+    errors = np.ascontiguousarray((predictions - truth[:, None]).T, dtype=np.float32)
+    total, counts = np.zeros_like(errors[0]), np.zeros(len(errors))
+    best_loss, weights = np.inf, counts
+    for size in range(1, BLEND_ROUNDS + 1):
+        losses = mean_loss(loss, (errors + total) / size, axis=1)
+        pick = losses.argmin()
+        total += errors[pick]
+        counts[pick] += 1
+        if losses[pick] < best_loss:
+            best_loss, weights = losses[pick], counts / size
+    members = np.flatnonzero(weights)
+    return {"members": members.tolist(), "weights": weights[members].tolist()}
+
+
+def fit_median(predictions: np.ndarray, truth: np.ndarray, loss: Loss) -> Parameters:
+    """The median of the best few trials."""
+    ranked = _best_trials(predictions, truth, loss)
+    sizes = [size for size in (1, 2, 3, 4, 5, 7, 10, MOST_MEMBERS) if size < len(ranked)] + [len(ranked)]
+    size = min(sizes, key=lambda size: float(mean_loss(loss, np.median(predictions[:, ranked[:size]], axis=1) - truth)))
+    return {"members": ranked[:size].tolist()}
+
+
+def fit_linear(predictions: np.ndarray, truth: np.ndarray, loss: Loss) -> Parameters:
+    """Linear regression; for absolute error, by iteratively reweighted least squares."""
+    members = _best_trials(predictions, truth, loss)
+    centre, spread = truth.mean(), truth.std() or 1.0
+    design = np.column_stack([(predictions[:, members] - centre) / spread, np.ones(len(truth))])
+    target, weights = (truth - centre) / spread, np.ones(len(truth))
+    for _ in range(20 if loss == "l1" else 1):
+        weighted = design.T * (weights / weights.sum())
+        # The small ridge keeps near-copies of one trial from getting huge opposite weights.
+        solution = np.linalg.solve(weighted @ design + 1e-6 * np.eye(design.shape[1]), weighted @ target)
+        residual = np.abs(design @ solution - target)
+        weights = 1 / np.maximum(residual, 0.01 * residual.mean() + 1e-12)
+    intercept = centre * (1 - solution[:-1].sum()) + spread * solution[-1]
+    return {"members": members.tolist(), "weights": solution[:-1].tolist(), "intercept": float(intercept)}
+
+
+def fit_boosted(predictions: np.ndarray, truth: np.ndarray, loss: Loss) -> Parameters:
+    """Small trees that correct the blend, from where the trials disagree with it."""
+    import lightgbm
+
+    blend = fit_blend(predictions, truth, loss)
+    members = np.union1d(blend["members"], _best_trials(predictions, truth, loss)[:6])
+    weights = np.zeros(len(members))
+    weights[np.searchsorted(members, blend["members"])] = blend["weights"]
+    base, features = _disagreement(predictions[:, members], weights)
+    scale = float((truth - base).std()) or 1.0
+    settings = {
+        "objective": loss,
+        "num_leaves": 8,
+        "min_data_in_leaf": 300,
+        "learning_rate": 0.1,
+        "max_bin": 63,
+        "num_threads": 1,
+        "deterministic": True,
+        "force_col_wise": True,
+        "verbosity": -1,
+    }
+    booster = lightgbm.train(settings, lightgbm.Dataset(features, (truth - base) / scale), num_boost_round=40)
+    return {
+        "members": members.tolist(),
+        "weights": weights.tolist(),
+        "scale": scale,
+        "trees": booster.model_to_string(),
+    }
+
+
+METHODS: dict[str, Callable[[np.ndarray, np.ndarray, Loss], Parameters]] = {
+    "blend": fit_blend,
+    "median": fit_median,
+    "linear": fit_linear,
+    "boosted": fit_boosted,
+}
+
+
+def combine(method: str, parameters: list[Parameters], predictions: np.ndarray) -> np.ndarray:
+    """Apply a fitted method to predictions of rows x trials x targets."""
+    return np.column_stack(
+        [_combine(method, each, predictions[:, :, column]) for column, each in enumerate(parameters)]
+    )
+
+
+def _combine(method: str, parameters: Parameters, predictions: np.ndarray) -> np.ndarray:
+    chosen = predictions[:, parameters["members"]].astype(np.float64)
+    if method in ("single", "median"):
+        return np.median(chosen, axis=1)
+    if method != "boosted":
+        return (chosen * parameters["weights"]).sum(axis=1) + parameters.get("intercept", 0.0)
+    import lightgbm
+
+    base, features = _disagreement(chosen, np.array(parameters["weights"]))
+    correction = lightgbm.Booster(model_str=parameters["trees"]).predict(features, num_threads=1)
+    return base + parameters["scale"] * np.asarray(correction)
+
+
+def _best_trials(predictions: np.ndarray, truth: np.ndarray, loss: Loss) -> np.ndarray:
+    return np.argsort(mean_loss(loss, predictions - truth[:, None], axis=0), kind="stable")[:MOST_MEMBERS]
+
+
+def _disagreement(predictions: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    base = (predictions * weights).sum(axis=1)
+    return base, np.column_stack([base, predictions.std(axis=1), predictions - base[:, None]])

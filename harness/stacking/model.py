@@ -1,0 +1,131 @@
+"""The exported model: a folder that holds all that is needed to predict, and nothing of the home it came from."""
+
+import shutil
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+
+from harness.data.schema import Problem
+from harness.data.sequences import Sequences
+from harness.errors import InputError
+from harness.features.sets import FeatureSet
+from harness.files import atomic, check_format, check_output, file_digest, files_under, read_json, write_json
+from harness.learners.base import Examples, Setup
+from harness.learners.recipe import Recipe, checked_prediction, mean_of_folds
+from harness.metrics import Loss
+from harness.plugins import Plugin
+from harness.stacking.methods import Parameters, combine
+from harness.stacking.outputs import Winner
+from harness.sweep.records import restore
+from harness.sweep.results import Results
+
+FORMAT = 1
+MANIFEST = "model.json"
+
+
+@dataclass(frozen=True)
+class Member:
+    trial: str
+    recipe: Recipe
+    features: FeatureSet
+    pickled: bool
+
+
+@dataclass(frozen=True)
+class Model:
+    format: int
+    name: str
+    sweeps: list[str]
+    simulated: bool
+    metric: str
+    score: float
+    loss: Loss
+    task: Plugin
+    problem: Problem
+    folds: int
+    members: list[Member]
+    method: str
+    parameters: list[Parameters]
+    files: dict[str, str]  # the hash of each
+
+    @classmethod
+    def load(cls, folder: Path) -> "Model":
+        path = folder / MANIFEST
+        if not path.is_file():
+            raise InputError(f"{path}: no such file. Name a folder that `harness export --model` wrote.")
+        try:
+            manifest = read_json(path)
+            check_format(manifest["format"], FORMAT, path)
+            model = restore(cls, manifest)
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{path} is damaged, or was not written by harness. Export the model again.") from error
+        for name, expected in model.files.items():
+            if not (folder / name).is_file() or file_digest(folder / name) != expected:
+                raise InputError(f"{folder / name} is missing or has changed. Export the model again.")
+        return model
+
+    def predict(self, data: Sequences, folder: Path, threads: int) -> np.ndarray:
+        """Raw predictions for the scored rows."""
+        columns, code = self.problem.columns, folder / "code"
+        predictions: dict[str, np.ndarray] = {}
+        for first in self.members:  # one feature matrix at a time, for all the members that use it
+            if first.trial in predictions:
+                continue
+            examples = Examples.of(data, first.features.matrix(data, columns.time, code), columns.constants)
+            for member in (each for each in self.members if each.features == first.features):
+                learner = member.recipe.build(Setup(self.loss, threads=threads), code)
+                models = (_member_folder(folder, member.trial, fold) for fold in range(self.folds))
+                folds = [checked_prediction(learner, examples, model, len(columns.targets)) for model in models]
+                predictions[member.trial] = mean_of_folds(folds)
+        ordered = np.stack([predictions[member.trial] for member in self.members], axis=1)
+        return combine(self.method, self.parameters, ordered)
+
+
+def check_model_folder(folder: Path) -> None:
+    """Only an empty folder, or an earlier export with nothing added, may be replaced."""
+    check_output(folder / MANIFEST)
+    present = {path.relative_to(folder).as_posix() for path in files_under(folder)}
+    try:
+        exported = {MANIFEST, *read_json(folder / MANIFEST)["files"]}
+    except (OSError, ValueError, KeyError, TypeError):
+        exported = set()
+    if foreign := present - exported:
+        raise InputError(f"{folder} holds {min(foreign)}, which is no part of an exported model. Name a new folder.")
+
+
+def write_model(results: Results, winner: Winner, folder: Path) -> Model:
+    store, sweep = results.store, results.latest
+    with atomic(folder.resolve()) as draft:
+        members = []
+        sweep.task.keep_copy(draft / "code", store.code)
+        for trial in winner.members:
+            candidate = results.trials[trial].candidate
+            pickled = candidate.recipe.learner.load(store.code).pickles
+            members.append(Member(trial, candidate.recipe, candidate.features, pickled))
+            for plugin in candidate.plugins:
+                plugin.keep_copy(draft / "code", store.code)
+            for fold in range(results.folds):
+                shutil.copytree(store.job(trial, fold) / "model", _member_folder(draft, trial, fold))
+        model = Model(
+            format=FORMAT,
+            name=winner.name,
+            sweeps=results.names,
+            simulated=sweep.simulated,
+            metric=results.metric.name,
+            score=winner.score,
+            loss=results.metric.loss,
+            task=sweep.task,
+            problem=results.dataset.problem,
+            folds=results.folds,
+            members=members,
+            method=winner.method,
+            parameters=winner.parameters,
+            files={path.relative_to(draft).as_posix(): file_digest(path) for path in files_under(draft)},
+        )
+        write_json(draft / MANIFEST, asdict(model))
+    return model
+
+
+def _member_folder(folder: Path, trial: str, fold: int) -> Path:
+    return folder / "members" / trial / f"fold-{fold}"

@@ -1,0 +1,119 @@
+"""Choosing a meta-learner by its cross-fitted score, and storing the stack."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from harness.data.folds import deal
+from harness.errors import InputError
+from harness.files import atomic, digest, write_json
+from harness.metrics import Loss
+from harness.stacking.methods import METHODS, Parameters, combine
+from harness.sweep.records import Stack
+from harness.sweep.results import Results
+
+FIT_ROWS = 40_000  # a meta-learner has few parameters, and more rows than this only cost time
+LEAST_GAIN = 1e-3  # a more complex method must beat a simpler one by this fraction
+
+
+def current_stack(results: Results, deadline: float = math.inf) -> Stack:
+    """The latest stack of these sweeps, unless trials have finished since."""
+    stacks = results.stacks()
+    if stacks and set(stacks[-1].available) == set(results.finished()):
+        return stacks[-1]
+    return make_stack(results, deadline=deadline)
+
+
+def mark_latest(results: Results, stack: Stack) -> None:
+    write_json(results.store.stacks / stack.id / "stack.json", asdict(replace(stack, made=time.time())))
+
+
+def make_stack(
+    results: Results, include: Sequence[str] = (), exclude: Sequence[str] = (), deadline: float = math.inf
+) -> Stack:
+    """Methods are tried from cheap to dear, and those that the deadline leaves no time for are skipped."""
+    began = time.monotonic()
+    trials = _choose_trials(results, include, exclude)
+    rank, loss = results.metric.rank, results.metric.loss
+    held_out = np.stack([results.held_out(trial) for trial in trials], axis=1)
+
+    singles = [results.trial_scores(trial).overall for trial in trials]
+    best = min(range(len(trials)), key=lambda number: rank(singles[number]))
+    method, prediction, scores = "single", held_out[:, best], {"single": singles[best]}
+    parameters: list[Parameters] = [{"members": [best]}] * held_out.shape[2]
+    parts = _cross_fit_parts(results)
+    with threadpool_limits(1):
+        for name in METHODS if len(trials) > 1 and parts.max() > 0 else ():
+            if (crossed := _cross_fit(name, held_out, results.truth, parts, loss, deadline)) is None:
+                break
+            scores[name] = results.score(crossed)
+            if rank(scores[name]) < rank(scores[method]) - LEAST_GAIN * abs(scores[method]):
+                method, prediction = name, crossed
+        if method != "single":
+            parameters = _fit(method, held_out, results.truth, np.arange(len(parts)), loss)
+
+    used = sorted({member for each in parameters for member in each["members"]})
+    parameters = [each | {"members": [used.index(member) for member in each["members"]]} for each in parameters]
+    members = [trials[number] for number in used]
+    test = combine(method, parameters, np.stack([results.test(trial) for trial in members], axis=1))
+    stack = Stack(
+        id=f"stack-{digest(sorted(results.names), results.folds, members, method, parameters)[:8]}",
+        sweeps=results.names,
+        folds=results.folds,
+        available=results.finished(),
+        members=members,
+        method=method,
+        parameters=parameters,
+        scores=results.scores(prediction),
+        method_scores=scores,
+        seconds=time.monotonic() - began,
+    )
+    with atomic(results.store.stacks / stack.id) as draft:
+        write_json(draft / "stack.json", asdict(stack))
+        np.save(draft / "held_out.npy", prediction)
+        np.save(draft / "test.npy", test)
+    return stack
+
+
+def _choose_trials(results: Results, include: Sequence[str], exclude: Sequence[str]) -> list[str]:
+    finished = results.finished()
+    included, excluded = ({results.find(name).id for name in names} for names in (include, exclude))
+    if unfinished := included - set(finished):
+        raise InputError(f"Trial {min(unfinished)} has not finished, so it has no predictions to stack.")
+    trials = sorted((included or set(finished)) - excluded)
+    if not trials:
+        raise InputError(f"{', '.join(results.names)}: no finished trial is left to stack. See `harness leaderboard`.")
+    return trials
+
+
+def _cross_fit_parts(results: Results) -> np.ndarray:
+    """The folds; with only one of them scored, a grouped split of that one."""
+    if results.folds > 1:
+        return results.row_folds
+    train = results.dataset.train
+    groups = train.per_row(train.groups)[results.rows]
+    return deal(groups, np.zeros_like(groups), 3, seed=0)
+
+
+def _cross_fit(
+    method: str, held_out: np.ndarray, truth: np.ndarray, parts: np.ndarray, loss: Loss, deadline: float
+) -> np.ndarray | None:
+    """Predict each part with members and weights that were chosen on the others."""
+    prediction = np.empty_like(truth)
+    for part in range(parts.max() + 1):
+        if time.monotonic() > deadline:
+            return None
+        parameters = _fit(method, held_out, truth, np.flatnonzero(parts != part), loss)
+        prediction[parts == part] = combine(method, parameters, held_out[parts == part])
+    return prediction
+
+
+def _fit(method: str, held_out: np.ndarray, truth: np.ndarray, rows: np.ndarray, loss: Loss) -> list[Parameters]:
+    if len(rows) > FIT_ROWS:
+        rows = np.sort(np.random.default_rng(0).choice(rows, FIT_ROWS, replace=False))
+    sample = held_out[rows].astype(np.float64)
+    return [METHODS[method](sample[:, :, column], truth[rows, column], loss) for column in range(truth.shape[1])]

@@ -1,0 +1,1 @@
+"""Planning trials, running their jobs under a budget, and storing what finishes."""

@@ -1,0 +1,54 @@
+"""Names for sweeps, trials and feature matrices, made from everything that their results depend on."""
+
+import functools
+import importlib.metadata
+import re
+from dataclasses import asdict
+
+from harness.experiment.loading import Experiment
+from harness.features.sets import FeatureSet
+from harness.files import digest
+from harness.plugins import source_version
+from harness.sweep.records import Candidate, Sweep, Trial
+
+_FEATURE_CODE = ("features/*.py",)
+_FITTING_CODE = (*_FEATURE_CODE, "learners/**/*.py", "data/folds.py", "metrics.py", "sweep/jobs.py")
+
+
+def sweep_name(experiment: Experiment, data_id: str, folds_id: str) -> str:
+    candidates = [(asdict(candidate), _code(candidate)) for candidate in experiment.candidates]
+    plugins = [asdict(experiment.task), asdict(experiment.metric)]
+    return _name([experiment.name], digest(data_id, folds_id, experiment.file.seed, plugins, candidates))
+
+
+def make_trial(sweep: Sweep, candidate: Candidate, seed: int, seconds: float) -> Trial:
+    recipe, features = candidate.recipe, candidate.features
+    allowance = {"steps": candidate.steps} if candidate.steps else {"seconds": seconds}
+    problem = (sweep.data_id, sweep.folds_id, asdict(sweep.metric))
+    identity = digest(problem, asdict(recipe), asdict(features), seed, allowance, _code(candidate))
+    grouping = ["per", *recipe.grouping.by] if recipe.grouping else []
+    words = [recipe.learner.name.rpartition(":")[2], *grouping, features.name.rpartition(":")[2]]
+    return Trial(_name(words, identity), candidate, seed, seconds)
+
+
+def features_key(data_id: str, features: FeatureSet) -> str:
+    functions = [asdict(plugin) for plugin in features.functions]
+    return digest(data_id, list(features.formulas.values()), functions, source_version(*_FEATURE_CODE))
+
+
+def _code(candidate: Candidate) -> list[str]:
+    return [source_version(*_FITTING_CODE), *map(_version, candidate.recipe.learner.load().libraries)]
+
+
+@functools.cache
+def _version(distribution: str) -> str:
+    try:
+        # Without a build tag such as +cpu: hardware is no part of a trial's identity.
+        return importlib.metadata.version(distribution).partition("+")[0]
+    except importlib.metadata.PackageNotFoundError:
+        return "absent"  # the trial will fail, and say why
+
+
+def _name(words: list[str], identity: str) -> str:
+    readable = re.sub(r"[^A-Za-z0-9_]+", "-", "-".join(words))[:60].strip("-")
+    return f"{readable or 'x'}-{identity[:8]}"

@@ -1,0 +1,76 @@
+"""The work that a worker does: building features, and fitting one trial on one fold."""
+
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from harness.data.dataset import Dataset
+from harness.data.sequences import map_array
+from harness.features.sets import FeatureSet
+from harness.files import files_under, write_json
+from harness.learners.base import Allowance, Examples, Output, Setup
+from harness.learners.recipe import checked_prediction
+from harness.sweep.records import Trial, restore
+
+CURVE_POINTS = 50
+
+
+@dataclass(frozen=True)
+class Job:
+    """Plain data plus named input folders, so that it can run anywhere those are copied to."""
+
+    name: str
+    action: Literal["import", "features", "fit"]
+    preload: tuple[str, ...]
+    inputs: dict[str, str] = field(default_factory=dict)
+    arguments: dict[str, Any] = field(default_factory=dict)
+    threads: int = 1
+
+
+def perform(job: Job, seconds: float, folder: Path) -> None:
+    deadline = time.monotonic() + seconds
+    if job.action == "import":
+        return
+    dataset = Dataset.load(Path(job.inputs["dataset"]), job.arguments["folds_id"])
+    if job.action == "features":
+        features = restore(FeatureSet, job.arguments["features"])
+        for name, data in (("train", dataset.train), ("test", dataset.test)):
+            features.write(data, dataset.problem.columns.time, Path(job.inputs["code"]), folder / f"{name}.npy")
+    else:
+        _fit(job, dataset, deadline, folder)
+
+
+def _fit(job: Job, dataset: Dataset, deadline: float, folder: Path) -> None:
+    trial, fold = restore(Trial, job.arguments["trial"]), job.arguments["fold"]
+    columns = dataset.problem.columns
+    train, test = (
+        Examples.of(data, map_array(Path(job.inputs["features"]) / f"{name}.npy"), columns.constants)
+        for name, data in (("train", dataset.train), ("test", dataset.test))
+    )
+    unseen = {"held_out": train.take(dataset.folds == fold), "test": test}
+    train = train.take(dataset.folds != fold)
+
+    seed = (trial.seed * 101 + fold) % 1_000_003
+    setup = Setup(job.arguments["loss"], seed, job.threads, job.arguments["device"])
+    learner = trial.candidate.recipe.build(setup, Path(job.inputs["code"]))
+    rows = sum(int(data.scored.sum()) for data in unseen.values())
+    steps = trial.candidate.steps
+    output = Output(folder / "model", folder / "artifacts")
+    learner.fit(train, Allowance(steps=steps) if steps else Allowance(deadline, None, rows), output)
+
+    began = time.monotonic()
+    for name, data in unseen.items():
+        np.save(folder / f"{name}.npy", checked_prediction(learner, data, output.model, len(columns.targets)))
+    measures = {
+        "predict_seconds": time.monotonic() - began,
+        "model_bytes": sum(path.stat().st_size for path in files_under(output.model)),
+    }
+    write_json(folder / "measures.json", measures)
+    write_json(folder / "curves.json", {name: _thinned(curve) for name, curve in output.curves.items()})
+
+
+def _thinned(curve: list[tuple[int, float]]) -> list[tuple[int, float]]:
+    return [curve[index] for index in np.unique(np.linspace(0, len(curve) - 1, CURVE_POINTS).round().astype(int))]

@@ -1,0 +1,118 @@
+"""What a sweep writes down, as plain data."""
+
+import functools
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from pydantic import TypeAdapter
+
+from harness.features.sets import FeatureSet
+from harness.learners.recipe import Recipe
+from harness.plugins import Plugin
+
+Status = Literal["finished", "timed_out", "out_of_memory", "failed", "pending"]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """What an experiment asks for. The plan turns it into a trial by fixing its time."""
+
+    recipe: Recipe
+    features: FeatureSet
+    share: float
+    seconds: float | None  # for all folds together
+    steps: int | None
+
+    @property
+    def plugins(self) -> tuple[Plugin, ...]:
+        return (self.recipe.learner, *self.features.functions)
+
+
+@dataclass(frozen=True)
+class Trial:
+    id: str
+    candidate: Candidate
+    seed: int
+    seconds: float  # for each fold
+
+
+@dataclass(frozen=True)
+class JobResult:
+    status: Status
+    reason: str = ""
+    seconds: float = 0.0
+    allowed_seconds: float = 0.0
+    predict_seconds: float = 0.0
+    threads: int = 1
+    peak_memory: int = 0
+    model_bytes: int = 0
+    ended: float = field(default_factory=time.time)
+
+
+def status_of(jobs: list[JobResult | None]) -> Status:
+    """A trial's status, from the results of its folds."""
+    unfinished = (job.status for job in jobs if job and job.status != "finished")
+    return next(unfinished, "finished" if jobs and all(jobs) else "pending")
+
+
+@dataclass
+class Sweep:
+    """One experiment, data and seed. Its budget is a total over all the commands that work on it."""
+
+    name: str
+    experiment: str
+    task: Plugin
+    metric: Plugin
+    data_id: str
+    folds_id: str
+    fold_count: int
+    seed: int
+    simulated: bool
+    state: Literal["running", "interrupted", "finished", "failed"] = "running"
+    created: float = field(default_factory=time.time)
+    touched: float = 0.0
+    budget: float = 0.0
+    spent: float = 0.0
+    conditions: str = ""  # the budget, memory cap and device under which its failures are final
+    trials: list[Trial] = field(default_factory=list)
+    planned_budget: float = 0.0
+    planned_folds: int = 0
+    scored_folds: int = 0  # lags behind planned_folds while added folds are being fitted
+    rounds: int = 0
+
+
+@dataclass(frozen=True)
+class Scores:
+    overall: float
+    by_fold: list[float]
+    by_group: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Stack:
+    id: str
+    sweeps: list[str]  # the latest last
+    folds: int
+    available: list[str]  # the trials that had finished when it was made
+    members: list[str]  # those that it uses
+    method: str
+    parameters: list[dict[str, Any]]  # the fitted meta-learner of each target
+    scores: Scores
+    method_scores: dict[str, float]  # cross-fitted, of every method that was tried
+    seconds: float
+    made: float = field(default_factory=time.time)
+
+
+T = TypeVar("T")
+_adapter = functools.cache(TypeAdapter)
+
+
+def restore(kind: type[T], value: Any) -> T:
+    """The inverse of dataclasses.asdict."""
+    return _adapter(kind).validate_python(value)  # type: ignore[arg-type]
+
+
+def read_record(kind: type[T], path: Path) -> T:
+    return _adapter(kind).validate_json(path.read_bytes())  # type: ignore[arg-type]

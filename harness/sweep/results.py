@@ -1,0 +1,183 @@
+"""Reading what sweeps have stored: scores, predictions and the leaderboard."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+
+import numpy as np
+
+from harness.data.dataset import Dataset
+from harness.errors import InputError, suggest
+from harness.files import digest, write_json
+from harness.learners.recipe import mean_of_folds
+from harness.metrics import Metric
+from harness.plugins import source_version
+from harness.sweep.records import Scores, Stack, Status, Sweep, Trial, read_record, status_of
+from harness.sweep.store import Store
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A row of the leaderboard."""
+
+    trial: str
+    learner: str
+    features: str
+    status: Status
+    score: float | None
+    seconds: float
+    metric: str
+    folds: int
+    sweep: str
+    simulated: bool
+    per: list[str] = field(default_factory=list)
+    reason: str = ""
+    fold_scores: list[float] = field(default_factory=list)
+    group_scores: dict[str, float] = field(default_factory=dict)
+    peak_memory: int | None = None
+    model_bytes: int | None = None
+    predict_seconds: float | None = None
+
+
+class Results:
+    """The trials of some sweeps, all scored on the same rows: the folds that every one of the sweeps has."""
+
+    def __init__(self, store: Store, sweeps: Sequence[Sweep], folds: int | None = None) -> None:
+        self.store, self.sweeps, self.latest = store, list(sweeps), sweeps[-1]
+        self.names = [sweep.name for sweep in sweeps]
+        for sweep in sweeps:
+            if (sweep.data_id, sweep.folds_id) != (self.latest.data_id, self.latest.folds_id):
+                differs = "data" if sweep.data_id != self.latest.data_id else "folds"
+                raise InputError(
+                    f"Sweeps {sweep.name} and {self.latest.name} have different {differs}, so their scores cannot be "
+                    "ranked or stacked together. Run both with the same --data and --folds."
+                )
+        self.folds = folds or min((sweep.scored_folds for sweep in sweeps if sweep.scored_folds), default=0)
+        self.trials = {trial.id: trial for sweep in sweeps for trial in sweep.trials}
+        self._sweep_of = {trial.id: sweep.name for sweep in sweeps for trial in sweep.trials}
+
+    @functools.cached_property
+    def dataset(self) -> Dataset:
+        return Dataset.load(self.store.dataset(self.latest.data_id), self.latest.folds_id)
+
+    @functools.cached_property
+    def metric(self) -> Metric:
+        return self.latest.metric.load(self.store.code)
+
+    @functools.cached_property
+    def rows(self) -> np.ndarray:
+        """The training rows that are scored, in the order of `held_out`."""
+        return self.dataset.held_out_rows(self.folds)
+
+    @functools.cached_property
+    def truth(self) -> np.ndarray:
+        return self.dataset.train.target[self.rows]
+
+    @functools.cached_property
+    def row_folds(self) -> np.ndarray:
+        return self.dataset.train.per_row(self.dataset.folds)[self.rows]
+
+    def describe(self) -> str:
+        sweep = self.latest
+        return (
+            f"{'Sweeps' if len(self.names) > 1 else 'Sweep'} {', '.join(self.names)}: {self.metric.name} "
+            f"on {self.folds} of {sweep.fold_count} folds{', SIMULATED data' if sweep.simulated else ''}"
+        )
+
+    def finished(self) -> list[str]:
+        return [trial for trial in self.trials if self.store.status(trial, self.folds) == "finished"]
+
+    def find(self, name: str) -> Trial:
+        """The trial with this id, or the only one whose id begins so."""
+        matches = [name] if name in self.trials else [trial for trial in self.trials if trial.startswith(name)]
+        if len(matches) > 1:
+            raise InputError(f"{name!r} could mean {' or '.join(matches)}. Give the whole id.")
+        if not matches:
+            raise InputError(f"There is no trial {name!r} in {', '.join(self.names)}. {suggest(name, self.trials)}")
+        return self.trials[matches[0]]
+
+    def held_out(self, trial_id: str) -> np.ndarray:
+        return np.concatenate([np.load(self.store.job(trial_id, fold) / "held_out.npy") for fold in range(self.folds)])
+
+    def test(self, trial_id: str) -> np.ndarray:
+        return mean_of_folds([np.load(self.store.job(trial_id, fold) / "test.npy") for fold in range(self.folds)])
+
+    def score(self, held_out: np.ndarray) -> float:
+        problem = self.dataset.problem
+        return problem.score(self.metric, self.truth, problem.finish(held_out))
+
+    def scores(self, held_out: np.ndarray) -> Scores:
+        problem, finished = self.dataset.problem, self.dataset.problem.finish(held_out)
+        names, codes = self.dataset.strata(self.dataset.train)
+        by_fold = problem.scores_by(self.metric, self.truth, finished, self.row_folds)
+        by_group = problem.scores_by(self.metric, self.truth, finished, codes[self.rows])
+        overall = problem.score(self.metric, self.truth, finished)
+        return Scores(overall, list(by_fold.values()), {names[code]: score for code, score in by_group.items()})
+
+    def trial_scores(self, trial_id: str) -> Scores:
+        key = digest(asdict(self.latest.metric), self.folds, source_version("metrics.py", "data/schema.py"))
+        path = self.store.trial(trial_id) / f"scores-{key}.json"
+        if not path.exists():
+            write_json(path, asdict(self.scores(self.held_out(trial_id))))
+        return read_record(Scores, path)
+
+    def entry(self, trial: Trial) -> Entry:
+        results = self.store.job_results(trial.id, self.folds)
+        status, jobs = status_of(results), [job for job in results if job]
+        scores = self.trial_scores(trial.id) if status == "finished" else None
+        recipe = trial.candidate.recipe
+        return Entry(
+            trial.id,
+            recipe.learner.name,
+            trial.candidate.features.name,
+            status,
+            scores.overall if scores else None,
+            sum(job.seconds for job in jobs),
+            self.metric.name,
+            self.folds,
+            self._sweep_of[trial.id],
+            self.latest.simulated,
+            per=list(recipe.grouping.by) if recipe.grouping else [],
+            reason=next((job.reason for job in jobs if job.reason), ""),
+            fold_scores=scores.by_fold if scores else [],
+            group_scores=scores.by_group if scores else {},
+            peak_memory=max((job.peak_memory for job in jobs), default=None),
+            model_bytes=sum(job.model_bytes for job in jobs) if scores else None,
+            predict_seconds=sum(job.predict_seconds for job in jobs) if scores else None,
+        )
+
+    def stack_entry(self, stack: Stack) -> Entry:
+        return Entry(
+            stack.id,
+            "stack",
+            f"{stack.method} of {len(stack.members)}",
+            "finished",
+            stack.scores.overall,
+            stack.seconds,
+            self.metric.name,
+            stack.folds,
+            stack.sweeps[-1],
+            self.latest.simulated,
+            fold_scores=stack.scores.by_fold,
+            group_scores=stack.scores.by_group,
+        )
+
+    def stacks(self) -> list[Stack]:
+        """The stacks that were made of exactly these sweeps, on these folds. The latest last."""
+        return [
+            stack
+            for stack in self.store.all_stacks()
+            if set(stack.sweeps) == set(self.names) and stack.folds == self.folds
+        ]
+
+    def leaderboard(self) -> list[Entry]:
+        entries = [*map(self.stack_entry, self.stacks()[-1:]), *map(self.entry, self.trials.values())]
+        return sorted(entries, key=lambda entry: np.inf if entry.score is None else self.metric.rank(entry.score))
+
+
+def open_results(store: Store, names: Sequence[str]) -> Results:
+    """The named sweeps. With no names, the latest, and any that its latest stack combined it with."""
+    sweeps = store.select(names)
+    if not names and (stacks := [stack for stack in store.all_stacks() if sweeps[0].name in stack.sweeps]):
+        sweeps = store.select(stacks[-1].sweeps)
+    return Results(store, sweeps)

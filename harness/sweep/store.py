@@ -1,0 +1,117 @@
+"""The layout of `mlruns/`. Its job folders are the only truth; MLflow is a view of them."""
+
+import shutil
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from harness.errors import HarnessError, InputError, suggest
+from harness.files import check_format, discard, read_json, write_json
+from harness.sweep.records import JobResult, Stack, Status, Sweep, read_record, status_of
+
+FORMAT = 1
+
+
+class Store:
+    def __init__(self, home: str | Path) -> None:
+        self.home = Path(home).expanduser().resolve()
+        if self.home.exists() and not self.home.is_dir():
+            raise InputError(f"--home {home} is not a folder.")
+        self.root = self.home / "mlruns"
+        self.code = self.root / "code"
+        self.scratch = self.root / "scratch"
+        self.stacks = self.root / "stacks"
+        self._marker = self.root / "harness.json"
+        if self._marker.exists():
+            check_format(read_json(self._marker)["format"], FORMAT, self._marker)
+
+    def dataset(self, data_id: str) -> Path:
+        return self.root / "datasets" / data_id
+
+    def features(self, key: str) -> Path:
+        return self.root / "features" / key
+
+    def trial(self, trial_id: str) -> Path:
+        return self.root / "trials" / trial_id
+
+    def job(self, trial_id: str, fold: int) -> Path:
+        return self.trial(trial_id) / f"fold-{fold}"
+
+    def job_results(self, trial_id: str, folds: int) -> list[JobResult | None]:
+        paths = (self.job(trial_id, fold) / "result.json" for fold in range(folds))
+        return [read_record(JobResult, path) if path.exists() else None for path in paths]
+
+    def status(self, trial_id: str, folds: int) -> Status:
+        return status_of(self.job_results(trial_id, folds))
+
+    def forget_failures(self, trial_id: str) -> None:
+        for path in list(self.trial(trial_id).glob("fold-*/result.json")):
+            if read_record(JobResult, path).status != "finished":
+                discard(path.parent)
+
+    def sweep_folder(self, name: str) -> Path:
+        return self.root / "sweeps" / name
+
+    def sweep(self, name: str) -> Sweep | None:
+        path = self.sweep_folder(name) / "sweep.json"
+        return read_record(Sweep, path) if path.exists() else None
+
+    def save(self, sweep: Sweep) -> None:
+        sweep.touched = time.time()
+        write_json(self.sweep_folder(sweep.name) / "sweep.json", asdict(sweep))
+
+    def sweeps(self) -> list[Sweep]:
+        """The latest last."""
+        found = (read_record(Sweep, path) for path in self.root.glob("sweeps/*/sweep.json"))
+        return sorted(found, key=lambda sweep: sweep.touched)
+
+    def all_stacks(self) -> list[Stack]:
+        """The latest last."""
+        found = (read_record(Stack, path) for path in self.stacks.glob("stack-*/stack.json"))
+        return sorted(found, key=lambda stack: stack.made)
+
+    def select(self, names: Sequence[str]) -> list[Sweep]:
+        """The sweeps with these names or beginnings of names, the latest last. With no names, the latest alone."""
+        sweeps = self.sweeps()
+        if not sweeps:
+            raise InputError(f"There is no sweep in {self.root}. Start one with `harness run`, or give its --home.")
+        known = [sweep.name for sweep in sweeps]
+        chosen = set()
+        for name in names or known[-1:]:
+            matches = [full for full in known if name in (full, full.rpartition("-")[0])]
+            matches = matches or [full for full in known if full.startswith(name)]
+            if not matches:
+                raise InputError(f"There is no sweep named {name!r}. {suggest(name, known)}")
+            if len(matches) > 1:
+                raise InputError(f"{name!r} could mean {' or '.join(matches)}. Give the whole name.")
+            chosen.add(matches[0])
+        return [sweep for sweep in sweeps if sweep.name in chosen]
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Hold the home's lock. The system releases it if this process is killed."""
+        self.root.mkdir(parents=True, exist_ok=True)
+        try:
+            held = FileLock(self.root / "harness.lock").acquire(timeout=1)
+        except Timeout:
+            raise HarnessError(f"Another command is working in {self.root}. Wait, or use another --home.") from None
+        with held:
+            if not self._marker.exists():
+                write_json(self._marker, {"format": FORMAT})
+            try:
+                shutil.rmtree(self.scratch, ignore_errors=True)
+                self.scratch.mkdir(exist_ok=True)
+                yield
+            finally:
+                shutil.rmtree(self.scratch, ignore_errors=True)
+
+    def is_locked(self) -> bool:
+        try:
+            with FileLock(self.root / "harness.lock", timeout=0):
+                return False
+        except Timeout:
+            return True

@@ -1,0 +1,1 @@
+"""The bundled tasks. The core finds them by name, and never imports them itself."""

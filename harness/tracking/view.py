@@ -1,0 +1,171 @@
+"""What MLflow should show for a sweep: its runs, with their settings, measures and files."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from harness.files import digest, read_json, write_json
+from harness.stacking.outputs import Winner, write_out_of_fold, write_submission
+from harness.sweep.records import Stack, Sweep, Trial
+from harness.sweep.results import Entry, Results
+from harness.sweep.store import Store
+
+_RUN_STATUS = {"running": "RUNNING", "interrupted": "KILLED", "finished": "FINISHED"}
+
+Artifacts = Iterator[tuple[Path, str | None]]  # a folder, and where its content goes in the run
+
+
+@dataclass(frozen=True)
+class RunView:
+    name: str
+    status: str
+    started: float
+    ended: float
+    params: dict[str, str]
+    tags: dict[str, str]
+    metrics: dict[str, float]
+    artifacts: Callable[[Path], Artifacts]  # given an empty folder in which to make files
+    curves: dict[str, tuple[Path, float]] = field(default_factory=dict)  # prefix -> curves.json, and when it was made
+
+    @property
+    def revision(self) -> str:
+        return digest(self.status, self.params, self.tags, self.metrics)
+
+    def points(self) -> Iterator[tuple[str, float, float, int]]:
+        """Each metric's key, value, time and step. Logged again with the same time, a point is kept once."""
+        for key, value in self.metrics.items():
+            yield key, value, self.ended, 0
+        for prefix, (path, made) in self.curves.items():
+            for name, curve in read_json(path).items():
+                for step, value in curve:
+                    yield f"{prefix}/{_key(name)}", value, made, step
+
+
+def sweep_view(store: Store, sweep: Sweep) -> list[RunView]:
+    """The sweep's run, then one for each trial that has ended and each stack."""
+    results = Results(store, [sweep])
+    children = [
+        _trial_view(results, trial, entry)
+        for trial in sweep.trials
+        if (entry := results.entry(trial)).status != "pending"
+    ]
+    for stack in store.all_stacks():
+        if stack.sweeps[-1] == sweep.name and all(map(store.sweep, stack.sweeps)):
+            children.append(_stack_view(Results(store, store.select(stack.sweeps), stack.folds), stack))
+
+    leaderboard = results.leaderboard()
+    best = next((entry for entry in leaderboard if entry.score is not None), None)
+    state = "interrupted" if sweep.state == "running" and not store.is_locked() else sweep.state
+
+    def artifacts(scratch: Path) -> Artifacts:
+        write_json(scratch / "leaderboard.json", [asdict(entry) for entry in leaderboard])
+        write_json(scratch / "sweep.json", asdict(sweep))
+        yield scratch, None
+
+    parent = RunView(
+        name=sweep.name,
+        status=_RUN_STATUS.get(state, "FAILED"),
+        started=sweep.created,
+        ended=sweep.touched,
+        params={"task": sweep.task.name, "metric": results.metric.name, "seed": str(sweep.seed)},
+        tags=_data_tags(results) | {"budget_seconds": f"{sweep.budget:g}", "best": best.trial if best else ""},
+        metrics=(_scores(best) if best else {}) | {"seconds": sweep.spent},
+        artifacts=artifacts,
+    )
+    return [parent, *children]
+
+
+def _trial_view(results: Results, trial: Trial, entry: Entry) -> RunView:
+    store, candidate = results.store, trial.candidate
+    jobs = {fold: job for fold, job in enumerate(store.job_results(trial.id, results.folds)) if job}
+    finished = entry.status == "finished"
+    params = {
+        "learner": entry.learner,
+        "features": entry.features,
+        "per": ", ".join(entry.per),
+        "seed": trial.seed,
+        "allowance": f"{candidate.steps} steps" if candidate.steps else f"{trial.seconds:g} s a fold",
+        **{f"settings.{_key(name)}": value for name, value in candidate.recipe.settings.items()},
+    }
+    metrics = _scores(entry) | {"seconds": entry.seconds, "peak_memory_mb": (entry.peak_memory or 0) / 1e6}
+    if finished:
+        metrics |= {"model_mb": (entry.model_bytes or 0) / 1e6, "predict_seconds": entry.predict_seconds or 0}
+
+    def artifacts(scratch: Path) -> Artifacts:
+        write_json(scratch / "trial.json", asdict(trial))
+        for fold in jobs:
+            folder = store.job(trial.id, fold)
+            if (log := folder / "log.txt").exists() and log.stat().st_size:
+                (scratch / f"log-fold-{fold}.txt").write_bytes(log.read_bytes())
+            if finished:
+                yield folder / "model", f"models/fold-{fold}"
+            yield folder / "artifacts", f"reports/fold-{fold}"
+        if finished:
+            _write_predictions(results, Winner.of_trial(results, trial.id), scratch)
+        yield scratch, None
+
+    failure = {"status": entry.status, "reason": entry.reason[:2000]}
+    return RunView(
+        name=trial.id,
+        status="FINISHED" if finished else "FAILED",
+        started=min(job.ended - job.seconds for job in jobs.values()),
+        ended=max(job.ended for job in jobs.values()),
+        params={key: str(value) for key, value in params.items()},
+        tags=_data_tags(results) | failure,
+        metrics=metrics,
+        artifacts=artifacts,
+        curves={
+            f"curve/fold-{fold}": (store.job(trial.id, fold) / "curves.json", job.ended)
+            for fold, job in jobs.items()
+            if finished
+        },
+    )
+
+
+def _stack_view(results: Results, stack: Stack) -> RunView:
+    def artifacts(scratch: Path) -> Artifacts:
+        write_json(scratch / "stack.json", asdict(stack))
+        _write_predictions(results, Winner.of_stack(results, stack), scratch)
+        yield scratch, None
+
+    methods = {f"methods/{name}": score for name, score in stack.method_scores.items()}
+    return RunView(
+        name=stack.id,
+        status="FINISHED",
+        started=stack.made - stack.seconds,
+        ended=stack.made,
+        params={"learner": "stack", "method": stack.method, "members": ", ".join(stack.members)[:5000]},
+        tags=_data_tags(results) | {"status": "finished"},
+        metrics=_scores(results.stack_entry(stack)) | methods | {"seconds": stack.seconds},
+        artifacts=artifacts,
+    )
+
+
+def _write_predictions(results: Results, winner: Winner, folder: Path) -> None:
+    write_out_of_fold(results, winner, folder / "predictions" / "out_of_fold.parquet")
+    write_submission(results, winner, folder / "predictions" / "test.parquet")
+
+
+def _data_tags(results: Results) -> dict[str, str]:
+    sweep = results.latest
+    return {
+        "data_fingerprint": sweep.data_id,
+        "folds_fingerprint": sweep.folds_id,
+        "scored_folds": f"{results.folds} of {sweep.fold_count}",
+        "simulated": str(sweep.simulated).lower(),
+    }
+
+
+def _scores(entry: Entry) -> dict[str, float]:
+    if entry.score is None:
+        return {}
+    name = _key(entry.metric)
+    by_fold = {f"{name}_by_fold/{fold}": score for fold, score in enumerate(entry.fold_scores)}
+    by_group = {f"{name}_by_group/{_key(group)}": score for group, score in entry.group_scores.items()}
+    return {name: entry.score} | by_fold | by_group
+
+
+def _key(text: str) -> str:
+    """A name that MLflow accepts."""
+    return "/".join(re.sub(r"[^\w. -]", "_", part).strip(".") or "_" for part in text.split("/"))[:200]

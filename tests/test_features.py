@@ -1,0 +1,105 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from harness import InputError
+from harness.data.sequences import Sequences
+from harness.features import sets
+from harness.features.formulas import parse
+from harness.features.sets import FeatureSet
+from harness.features.transforms import TRANSFORMS
+from harness.tasks.ventilator import TASK
+
+ragged = st.lists(st.integers(1, 9), min_size=1, max_size=6)
+
+
+def sequences(lengths, **inputs):
+    rows, count = sum(lengths), len(lengths)
+    ids, keys = (pa.array(list(map(str, range(size)))) for size in (rows, count))
+    offsets, scored = np.cumsum([0, *lengths]), np.ones(rows, dtype=bool)
+    return Sequences(inputs, offsets, ids, keys, np.arange(rows), scored, np.arange(count), np.empty((rows, 0)))
+
+
+def smoothed(part, seconds):
+    state, values = 0.0, []
+    for x, dt in zip(part.x, part.t.diff().fillna(0), strict=True):
+        state += (x - state) * dt / (dt + seconds)
+        values.append(state)
+    return values
+
+
+PANDAS = {
+    "lag(x, 3)": lambda part: part.x.shift(3).fillna(0),
+    "lag(x, -2)": lambda part: part.x.shift(-2).fillna(0),
+    "diff(x, 1)": lambda part: part.x - part.x.shift(1).fillna(0),
+    "dt()": lambda part: part.t.diff().fillna(0),
+    "step()": lambda part: range(len(part)),
+    "cumsum(x)": lambda part: part.x.cumsum(),
+    "integral(x)": lambda part: (part.x * part.t.diff().fillna(0)).cumsum(),
+    "smooth(x, 0.3)": lambda part: smoothed(part, 0.3),
+    "first(x) + seq_max(x) * seq_min(x)": lambda part: [part.x.iloc[0] + part.x.max() * part.x.min()] * len(part),
+    "-x / seq_mean(x)": lambda part: -part.x / part.x.mean(),
+    "clip(x, -1, 0.5) ** 2 + (x > 0.5)": lambda part: part.x.clip(-1, 0.5) ** 2 + (part.x > 0.5),
+    "sqrt(abs(col('x'))) + log1p(exp(x))": lambda part: part.x.abs() ** 0.5 + np.log1p(np.exp(part.x)),
+    "asinh(x) - tanh(x)": lambda part: np.arcsinh(part.x) - np.tanh(part.x),
+}
+
+
+@settings(derandomize=True, deadline=None, max_examples=20)
+@given(ragged)
+def test_transforms_match_pandas_on_ragged_sequences(lengths):
+    random = np.random.default_rng(lengths)
+    frame = pd.DataFrame({"x": random.random(sum(lengths)), "t": random.random(sum(lengths)).cumsum()})
+    data = sequences(lengths, x=frame.x.to_numpy(), t=frame.t.to_numpy())
+    matrix = FeatureSet("all", {text: text for text in PANDAS}).matrix(data, "t", Path())
+    parts = [part for _, part in frame.groupby(np.repeat(range(len(lengths)), lengths))]
+    for column, (text, reference) in enumerate(PANDAS.items()):
+        expected = np.concatenate([reference(part) for part in parts])
+        np.testing.assert_allclose(matrix[:, column], expected, rtol=1e-5, atol=1e-7, err_msg=text)
+
+
+def test_every_transform_has_a_reference():
+    assert [name for name in TRANSFORMS if f"{name}(" not in " ".join(PANDAS)] == []
+
+
+@pytest.mark.parametrize("name", sorted(TASK.feature_sets))
+def test_a_sequence_has_the_same_features_in_any_company(name, breaths, monkeypatch, tmp_path):
+    data = TASK.read(breaths / "test.csv", labelled=False)[0]
+    features = FeatureSet(name, dict(TASK.feature_sets[name]))
+    together = features.matrix(data, "time_step", Path())
+    monkeypatch.setattr(sets, "CHUNK_ROWS", 7)
+    features.write(data, "time_step", Path(), tmp_path / "alone.npy")
+    np.testing.assert_array_equal(np.load(tmp_path / "alone.npy"), together)
+    assert np.isfinite(together).all()
+
+
+def test_a_missing_value_does_not_spread_and_infinity_becomes_missing():
+    data = sequences([3], x=np.array([1, np.nan, 0.0]), t=np.arange(3.0))
+    matrix = FeatureSet("", {"a": "cumsum(x)", "b": "seq_mean(x)", "c": "1 / x"}).matrix(data, "t", Path())
+    np.testing.assert_array_equal(matrix.T, [[1, 1, 1], [0.5, 0.5, 0.5], [1, np.nan, np.nan]])
+
+
+def test_joined_sets_keep_each_feature_once_whatever_its_name():
+    parts = [FeatureSet("", {"a": "col('x')", "b": "lag(x, 1)"}), FeatureSet("", {"c": "x", "b": "lag(x, 2)"})]
+    assert list(FeatureSet.join("both", parts, ["x"]).formulas.values()) == ["col('x')", "lag(x, 1)", "lag(x, 2)"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("lag(pressure, 1)", "'pressure' is not an input"),
+        ("cumsun(u_in)", "Did you mean 'cumsum'"),
+        ("lag(u_in)", r"Write lag\(x, steps\)"),
+        ("lag(u_in, 1.5)", "whole number"),
+        ("u_in +", "not a formula"),
+        ("u_in.sum()", "not allowed"),
+    ],
+)
+def test_bad_formulas_are_explained(text, message):
+    with pytest.raises(InputError, match=message):
+        parse(text, TASK.columns.inputs)

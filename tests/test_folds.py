@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from harness import InputError
+from harness.data.folds import deal
+from harness.tasks.ventilator import TASK
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.integers(0, 40), min_size=1), st.integers(2, 6), st.integers(0, 9))
+def test_groups_stay_whole_and_strata_spread_evenly(groups, count, seed):
+    groups = np.array(groups)
+    parts = deal(groups, groups % 3, count, seed)
+    part_of = dict(zip(groups, parts, strict=True))
+    assert all(part_of[group] == part for group, part in zip(groups, parts, strict=True))
+    for chosen in ([0], [1], [2], [0, 1, 2]):
+        sizes = np.bincount([part for group, part in part_of.items() if group % 3 in chosen], minlength=count)
+        assert sizes.max() - sizes.min() <= 1
+
+
+def test_every_fold_has_its_share_of_each_lung(breaths):
+    dataset = TASK.dataset(breaths, 3, 0)
+    lungs = dataset.strata(dataset.train)[1][dataset.train.offsets[:-1]]
+    counts = np.array([np.bincount(dataset.folds[lungs == lung], minlength=3) for lung in range(9)])
+    assert np.ptp(counts, axis=1).max() <= 1
+    assert (dataset.folds != TASK.dataset(breaths, 3, 1).folds).any()
+
+
+def test_a_column_can_give_the_folds(breaths):
+    dataset = TASK.dataset(breaths, "R", 0)
+    np.testing.assert_array_equal(np.array([5, 20, 50])[dataset.folds], dataset.train.first_values(["R"])["R"])
+
+
+@pytest.mark.parametrize(("folds", "message"), [(500, "has 120"), ("u_out", "constant within"), ("site", "no column")])
+def test_impossible_folds_are_refused(breaths, folds, message):
+    with pytest.raises(InputError, match=message):
+        TASK.dataset(breaths, folds, 0)

@@ -1,0 +1,182 @@
+"""The contract that every learner keeps."""
+
+import json
+import shutil
+import subprocess
+import sys
+import time
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from harness.learners.base import Allowance, Examples, Output, Setup
+from harness.learners.per_group import Grouping
+from harness.learners.recipe import Recipe, checked_prediction
+from harness.plugins import BUILT_IN, Plugin
+
+NAMES = sorted(BUILT_IN["learner"])
+STEPS = {"flaml": 12, "lstm": 200, "mljar": 60}
+QUICK = {"lstm": {"width": 16, "blocks": 1, "learning_rate": 0.02}}
+
+
+def make_examples(count, seed, targets=1):
+    """Ragged, with a dead input, missing values, unscored rows that hold nonsense, and a target far from zero."""
+    random = np.random.default_rng(seed)
+    lengths = np.append(random.integers(5, 25, count - 1), 1)
+    rows, kind = lengths.sum(), np.arange(count) % 2.0
+    x = np.column_stack([random.normal(size=(rows, 2)), np.full(rows, 3.0), np.repeat(kind, lengths)])
+    target = np.column_stack([500 + 10 * x[:, 0] + 5 * x[:, 3], -0.01 * x[:, 0]])[:, :targets]
+    x[random.random(rows) < 0.05, 1] = np.nan
+    x[: lengths[0], 1] = np.nan
+    scored = random.random(rows) < 0.8
+    scored[-1] = True
+    target[~scored] = np.where(random.random(((~scored).sum(), 1)) < 0.5, 1e6, np.nan)
+    offsets = np.cumsum([0, *lengths])
+    return Examples(x.astype(np.float32), np.arange(rows), offsets, scored, target, np.arange(count), {"kind": kind})
+
+
+def build(name, loss="l1", grouped=False, device="cpu", **settings):
+    grouping = Grouping(("kind",), 10) if grouped else None
+    recipe = Recipe(Plugin.find("learner", name), QUICK.get(name, {}) | settings, grouping)
+    return recipe.build(Setup(loss, seed=1, device=device), None)
+
+
+def fit(learner, train, folder, steps=None):
+    name = type(getattr(learner, "learner", learner)).__name__.lower()
+    output = Output(folder / "model", folder / "artifacts")
+    learner.fit(train, Allowance(steps=steps or STEPS.get(name, 80)), output)
+    return output
+
+
+def relative_error(learner, output, data):
+    truth = data.target[data.scored]
+    prediction = checked_prediction(learner, data, output.model, truth.shape[1])
+    return np.abs(prediction - truth).mean(axis=0) / np.abs(truth - np.median(truth, axis=0)).mean(axis=0)
+
+
+@pytest.fixture(scope="module", params=[(name, grouped) for grouped in (False, True) for name in NAMES], ids=str)
+def fitted(request, tmp_path_factory):
+    name, grouped = request.param
+    learner = build(name, grouped=grouped, **({"algorithms": ["LightGBM"]} if name == "mljar" and grouped else {}))
+    return name, learner, fit(learner, make_examples(120, 0), tmp_path_factory.mktemp(name))
+
+
+def test_it_learns_from_scored_rows_alone(fitted):
+    name, learner, output = fitted
+    assert relative_error(learner, output, make_examples(40, 1)) < (1.05 if name == "constant" else 0.6)
+
+
+def test_a_sequence_is_predicted_the_same_alone_or_in_company(fitted):
+    _, learner, output = fitted
+    data = make_examples(12, 2)
+    together = checked_prediction(learner, data, output.model, 1)
+    for sequence in (3, 11):
+        chosen = np.arange(12) == sequence
+        alone = checked_prediction(learner, data.take(chosen), output.model, 1)
+        np.testing.assert_allclose(alone, together[data.per_row(chosen)[data.scored]], atol=1e-3)
+
+
+def test_its_folder_is_all_that_it_needs(fitted, tmp_path):
+    _, learner, output = fitted
+    data = make_examples(12, 2)
+    before = checked_prediction(learner, data, output.model, 1)
+    shutil.move(output.model, tmp_path / "moved")
+    try:
+        np.testing.assert_array_equal(checked_prediction(learner, data, tmp_path / "moved", 1), before)
+    finally:
+        shutil.move(tmp_path / "moved", output.model)
+
+
+def test_unseen_groups_and_missing_inputs_get_finite_predictions(fitted):
+    _, learner, output = fitted
+    data = make_examples(6, 3)
+    strange = replace(data, source=np.full_like(data.source, np.nan), constants={"kind": np.full(6, 7.0)})
+    assert np.abs(checked_prediction(learner, strange, output.model, 1) - 500).max() < 100
+
+
+def test_it_records_a_learning_curve_and_no_pickle(fitted):
+    name, _, output = fitted
+    assert bool(output.curves) == (name != "constant")  # a constant has nothing to learn step by step
+    assert not [
+        path
+        for path in output.model.rglob("*.*")
+        if path.is_file() and path.read_bytes()[:2] in (b"\x80\x04", b"\x80\x05")
+    ]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_it_repeats_exactly_and_fits_several_targets(name, tmp_path):
+    learner = build(name, loss="l2", **({"algorithms": ["LightGBM"]} if name == "mljar" else {}))
+    train, unseen = make_examples(100, 0, targets=2), make_examples(30, 1, targets=2)
+    outputs = [fit(learner, train, tmp_path / run) for run in "ab"]
+    np.testing.assert_array_equal(*(checked_prediction(learner, unseen, output.model, 2) for output in outputs))
+    assert (relative_error(learner, outputs[0], unseen) < (1.1 if name == "constant" else 0.6)).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [(name, {}) for name in NAMES if name not in ("flaml", "mljar")]
+    + [("flaml", {"estimators": [each]}) for each in ("lgbm", "xgboost")]
+    + [("mljar", {"algorithms": [each]}) for each in ("LightGBM", "Xgboost", "CatBoost")],
+    ids=str,
+)
+def test_it_trains_on_the_loss_that_is_scored(name, settings, tmp_path):
+    """A quarter of the labels are 10 too high, which moves the mean by 2.5 and the median hardly at all."""
+    train, random = make_examples(150, 0), np.random.default_rng(0)
+    shape = train.target.shape
+    train = replace(train, target=10.0 * (random.random(shape) < 0.25) + random.normal(0, 0.1, shape))
+    for loss, expected in (("l1", 0), ("l2", 2.5)):
+        learner = build(name, loss, **settings)
+        output = fit(learner, train, tmp_path / loss, steps=None if name == "lstm" else 5)
+        prediction = checked_prediction(learner, make_examples(30, 1), output.model, 1)
+        assert np.median(prediction) == pytest.approx(expected, abs=0.9)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_it_makes_a_model_against_the_clock(name, tmp_path):
+    learner, output = build(name), Output(tmp_path / "model", tmp_path / "artifacts")
+    for module in learner.preload:
+        __import__(module)
+    learner.fit(make_examples(120, 0), Allowance(time.monotonic() + learner.least_seconds(1500), None, 500), output)
+    assert relative_error(learner, output, make_examples(40, 1)) < (1.05 if name == "constant" else 0.9)
+
+
+@pytest.mark.parametrize(("name", "artifact"), [("flaml", "flaml-search.jsonl"), ("mljar", "mljar-report/README.md")])
+def test_searches_leave_their_reports(name, artifact, tmp_path):
+    output = fit(build(name), make_examples(40, 0), tmp_path, steps=3)
+    assert (output.artifacts / "target-0" / artifact).stat().st_size > 100
+
+
+def test_tiny_groups_fall_to_the_pooled_model(tmp_path):
+    data = make_examples(40, 0)
+    kind = np.where(np.arange(40) < 25, 1.0, np.where(np.arange(40) < 37, 2.0, 3.0))
+    data = replace(data, constants={"kind": kind}, target=data.per_row(kind)[:, None] * 10)
+    learner = build("constant", grouped=True)
+    output = fit(learner, data, tmp_path)
+    assert list(json.loads((output.model / "groups.json").read_text())) == ["kind=1", "kind=2"]
+    expected = data.per_row(np.where(kind == 2, 20, 10))[data.scored]
+    np.testing.assert_array_equal(checked_prediction(learner, data, output.model, 1)[:, 0], expected)
+
+
+def test_the_inner_split_keeps_groups_apart():
+    fit_part, check = replace(make_examples(60, 0), groups=np.arange(60) // 3).split(seed=0)
+    assert len(check) == 6
+    assert not set(fit_part.groups) & set(check.groups)
+
+
+def test_the_net_needs_none_of_the_sweeps_libraries():
+    code = "import sys, harness.learners.neural.training; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"pydantic", "mlflow", "lightgbm", "xgboost", "flaml", "sklearn", "typer", "psutil"} & set(loaded)
+
+
+def test_the_net_takes_a_gpu_and_its_model_agrees_on_a_cpu(tmp_path, capsys):
+    if not pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("no GPU")
+    learner, unseen = build("lstm", device="auto"), make_examples(40, 1)
+    output = fit(learner, make_examples(120, 0), tmp_path)
+    assert "on cuda" in capsys.readouterr().out
+    assert relative_error(learner, output, unseen) < 0.6
+    on_gpu, on_cpu = (checked_prediction(each, unseen, output.model, 1) for each in (learner, build("lstm")))
+    np.testing.assert_allclose(on_gpu, on_cpu, atol=0.05)

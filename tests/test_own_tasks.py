@@ -1,0 +1,51 @@
+"""Tasks and metrics that a user brings: ragged sequences, several targets, classes and coarser groups."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import by_learner, experiment, trees
+
+import harness
+
+pytestmark = pytest.mark.usefixtures("without_mlflow")
+
+
+@pytest.fixture
+def recordings(home):
+    random = np.random.default_rng(0)
+    lengths = np.append(random.integers(10, 60, 39), 1)
+    run = np.repeat(np.arange(40), lengths)
+    table = pd.DataFrame({"row": np.arange(len(run)), "run": run, "unit": run // 4, "x": random.normal(size=len(run))})
+    table = table.assign(t=table.groupby("run").cumcount(), speed=1000 * table.x, heat=table.x**2 / 1000)
+    table = table.assign(sit=(table.x > 0) * 1, stand=(table.x <= 0) * 1)
+    table[table.run < 32].to_csv("train.csv", index=False)
+    table[table.run >= 32][["row", "run", "t", "x"]].to_csv("test.csv", index=False)
+    table[table.run >= 32].to_csv("answers.csv", index=False)
+    return table
+
+
+def test_several_targets_count_equally_and_groups_stay_in_one_fold(recordings):
+    trials = trees(80, "raw"), trees(1, "raw", "constant")
+    harness.run(experiment(*trials, top='task = "mine:MOTOR"\nfolds = 4'), data=".", submission="out.csv")
+    assert by_learner()["constant"].score == pytest.approx(1, abs=0.05)
+    assert harness.score("out.csv", "answers.csv").score < 0.4
+    harness.export(oof="oof.csv", model="model")
+    assert (pd.read_csv("oof.csv").merge(recordings, on="row").groupby("unit").fold.nunique() == 1).all()
+    np.testing.assert_allclose(
+        harness.predict("model", "test.csv")[["speed", "heat"]], pd.read_csv("out.csv")[["speed", "heat"]]
+    )
+
+
+def test_classes_come_out_as_probabilities(recordings):
+    harness.run(experiment(trees(60, "raw"), top='task = "mine:POSTURE"'), data=".", submission="out.csv")
+    probabilities = pd.read_csv("out.csv")[["sit", "stand"]]
+    assert (probabilities >= 0).all(axis=None)
+    np.testing.assert_allclose(probabilities.sum(axis=1), 1)
+    assert harness.score("out.csv", "answers.csv").score < 0.05
+
+
+def test_a_metric_where_more_is_better_ranks_that_way(home, breaths):
+    top = 'task = "ventilator"\nmetric = "mine:HITS"\nfolds = 2'
+    result = harness.run(experiment(trees(1, learner="constant"), trees(80), top=top), data=breaths)
+    assert [entry.learner for entry in result.leaderboard] == ["stack", "lightgbm", "constant"]
+    assert result.leaderboard[0].score >= result.leaderboard[1].score > result.leaderboard[2].score
