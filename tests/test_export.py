@@ -18,9 +18,9 @@ def test_an_exported_model_reproduces_the_submission_in_a_new_process(home, brea
     test = pd.read_csv("data/test.csv", dtype={"id": str}).sample(frac=1, random_state=0).reset_index(drop=True)
     test["id"] = "00" + test.id
     test.to_csv("data/test.csv", index=False)
-    trials = (trees(100, "notebook+mine:doubled"), trees(100) + '\nper = "R"', trees(60, learner="lstm"))
+    trials = (trees(200, "physical+mine:doubled"), trees(200) + '\nper = "R"', trees(15, learner="lstm"))
     result = harness.run(experiment(*trials), data="data", submission="out.csv", budget="5m")
-    assert len(result.stack.members) > 1
+    assert {member.split("-")[0] for member in result.stack.members} == {"lightgbm", "lstm"}
     harness.export(model=tmp_path / "model", submission="again.csv", oof="oof.csv")
     assert Path("again.csv").read_bytes() == Path("out.csv").read_bytes()
 
@@ -32,6 +32,10 @@ def test_an_exported_model_reproduces_the_submission_in_a_new_process(home, brea
 
     oof = pd.read_csv("oof.csv").merge(pd.read_csv("data/train.csv").query("u_out == 0"), on="id", how="right")
     assert np.abs(oof.pressure_x - oof.pressure_y).mean(skipna=False) == pytest.approx(result.stack.scores.overall)
+
+    harness.export(trial="lightgbm-per-R", model="grouped", submission="grouped.csv")
+    grouped = harness.predict("grouped", "data/test.csv").pressure
+    np.testing.assert_allclose(grouped[scored], pd.read_csv("grouped.csv").pressure[scored])
 
     shutil.rmtree("mlruns")
     Path("mine.py").unlink()

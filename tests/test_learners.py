@@ -145,7 +145,14 @@ def test_it_makes_a_model_against_the_clock(name, tmp_path):
 @pytest.mark.parametrize(("name", "artifact"), [("flaml", "flaml-search.jsonl"), ("mljar", "mljar-report/README.md")])
 def test_searches_leave_their_reports(name, artifact, tmp_path):
     output = fit(build(name), make_examples(40, 0), tmp_path, steps=3)
-    assert (output.artifacts / "target-0" / artifact).stat().st_size > 100
+    assert (output.artifacts / "bag-0/target-0" / artifact).stat().st_size > 100
+
+
+def test_trees_that_converge_early_spend_the_rest_on_other_splits(tmp_path):
+    learner, output = build("lightgbm", "l2", learning_rate=0.5), Output(tmp_path / "model", tmp_path / "artifacts")
+    learner.fit(make_examples(30, 0), Allowance(time.monotonic() + 600), output)
+    assert len({path.read_text() for path in output.model.rglob("lightgbm.txt")}) > 5
+    assert relative_error(learner, output, make_examples(40, 1)) < 0.3
 
 
 def test_tiny_groups_fall_to_the_pooled_model(tmp_path):

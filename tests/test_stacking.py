@@ -61,7 +61,7 @@ def test_a_parts_labels_do_not_reach_its_own_cross_fitted_predictions(method):
 @pytest.mark.usefixtures("without_mlflow")
 def test_trials_of_two_sweeps_stack_without_retraining(home, breaths):
     monday = harness.run(experiment(trees(150), name="monday"), data=breaths)
-    tuesday = harness.run(experiment(trees(150, "notebook", "xgboost"), name="tuesday"), data=breaths, seed=5)
+    tuesday = harness.run(experiment(trees(150, learner="xgboost"), name="tuesday"), data=breaths, seed=5)
     assert (monday.stack.method, monday.stack.scores.overall) == ("single", monday.leaderboard[1].score)
     before = job_files(home)
 

@@ -36,12 +36,12 @@ def test_mlflow_holds_the_sweep_and_its_ui_serves_it_from_a_copied_home(home, br
     assert [metrics[f"mae_by_fold/{fold}"] for fold in range(3)] == entry.fold_scores
     assert metrics["mae_by_group/R_50 C_10"] == entry.group_scores["R=50 C=10"]
     assert min(metrics[name] for name in ("seconds", "peak_memory_mb", "model_mb", "predict_seconds")) > 0
-    assert len(client.get_metric_history(trial.info.run_id, "curve/fold-0/target-0/check_loss")) == 30
+    assert len(client.get_metric_history(trial.info.run_id, "curve/fold-0/bag-0/target-0/check_loss")) == 30
     assert "settings.num_leaves" in trial.data.params
     assert (trial.data.tags["simulated"], len(trial.data.tags["data_fingerprint"])) == ("true", 16)
     artifacts = Path(client.download_artifacts(trial.info.run_id, "", str(tmp_path)))
     assert len(pd.read_parquet(artifacts / "predictions/test.parquet")) == 1600
-    assert len(list(artifacts.glob("models/fold-*/target-0/lightgbm.txt"))) == 3
+    assert len(list(artifacts.glob("models/fold-*/bag-0/target-0/lightgbm.txt"))) == 3
     assert (failed.info.status, "mae" in failed.data.metrics) == ("FAILED", False)
     assert "on fire" in failed.data.tags["reason"]
 

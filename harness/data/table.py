@@ -134,7 +134,7 @@ def _read_csv(path: Path, required: Sequence[str], optional: Sequence[str]) -> T
 
 
 def _plain(name: str) -> str:
-    return name.strip().casefold()
+    return name.strip().casefold().replace(" ", "_")
 
 
 def _locate(path: Path, header: list[str], required: Sequence[str], optional: Sequence[str]) -> dict[str, int]:

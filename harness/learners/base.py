@@ -112,6 +112,11 @@ class Output:
     def record(self, curve: str, step: int, value: float) -> None:
         self.curves.setdefault(self.prefix + curve, []).append((int(step), float(value)))
 
+    def scale_curves(self, factor: float) -> None:
+        for name, curve in self.curves.items():
+            if name.startswith(self.prefix):
+                curve[:] = [(step, float(value * factor)) for step, value in curve]
+
     def part(self, name: str) -> "Output":
         return Output(self.model / name, self.artifacts / name, self.curves, f"{self.prefix}{name}/")
 

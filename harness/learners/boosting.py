@@ -9,6 +9,8 @@ import numpy as np
 from harness.learners.base import Allowance, Output
 
 MOST_ROUNDS = 100_000
+LEAST_ROUNDS = 200
+LEAST_GAIN = 0.01  # of the check loss, over the second half of the rounds so far
 SAMPLE_ROWS = 2_000
 SAVE_AND_LOAD_SECONDS_PER_TREE = 2e-4
 
@@ -20,6 +22,7 @@ class Rounds:
         self.most = allowance.steps or MOST_ROUNDS
         self.count = self.best_count = 0
         self.best_loss = math.inf
+        self.best_losses: list[float] = []
         self.seconds_per_tree = 0.0
 
     def enough(self, check_loss: float, predict: Callable[[np.ndarray], object]) -> bool:
@@ -28,6 +31,7 @@ class Rounds:
         self.output.record("check_loss", self.count, check_loss)
         if check_loss < self.best_loss:
             self.best_loss, self.best_count = check_loss, self.count
+        self.best_losses.append(self.best_loss)
         # Predicting a large test set can cost as much as fitting. Time it whenever the model has grown fourfold.
         if self.count in (16, 64, 256, 1024, 4096, 16384):
             began = time.monotonic()
@@ -35,5 +39,6 @@ class Rounds:
             seconds = (time.monotonic() - began) * self.allowance.predict_rows / len(self.sample)
             self.seconds_per_tree = 1.1 * seconds / self.count + SAVE_AND_LOAD_SECONDS_PER_TREE
         self.allowance.reserve = self.seconds_per_tree * self.best_count
-        stalled = self.count - self.best_count > max(200, self.best_count // 2)
+        # The long tail of tiny gains makes huge models; the time does more good in a model on another split.
+        stalled = self.count >= LEAST_ROUNDS and self.best_loss > (1 - LEAST_GAIN) * self.best_losses[self.count // 2]
         return self.count >= self.most or stalled or self.allowance.left() <= 0

@@ -19,12 +19,12 @@ FILE = "lightgbm.txt"
 class LightGBM(RowLearner):
     @dataclass(frozen=True)
     class Settings:
-        learning_rate: float = positive(0.08)
-        num_leaves: int = field(default=48, metadata={"ge": 2, "le": 131_072})
+        learning_rate: float = positive(0.06)
+        num_leaves: int = field(default=64, metadata={"ge": 2, "le": 131_072})
         min_data_in_leaf: int = positive(20)
         feature_fraction: float = positive(0.4, le=1)
         max_bin: int = field(default=127, metadata={"ge": 2})
-        extra_trees: bool = False
+        extra_trees: bool = True
 
     preload = libraries = ("lightgbm",)
 
@@ -45,7 +45,7 @@ class LightGBM(RowLearner):
         }
         data = lightgbm.Dataset(fit.x, fit.y, params=parameters)
         booster = lightgbm.Booster(parameters, data)
-        booster.add_valid(data.create_valid(check.x, check.y), "check")
+        booster.add_valid(data.create_valid(check.x, check.y, params=parameters), "check")
         rounds = Rounds(allowance, output, fit.x)
         while True:
             booster.update()

@@ -21,7 +21,8 @@ from harness.metrics import Loss
 if TYPE_CHECKING:
     import pandas as pd
 
-METRICS = {"l1": "mae", "l2": "mse"}
+METRICS = {"l1": "mae", "l2": "rmse"}  # its mse reaches CatBoost as a slow Python function
+CATBOOST_LOSSES = {"l1": "MAE", "l2": "RMSE"}
 REPORT_SUFFIXES = (".md", ".png", ".html")
 MODEL_SHARE = 0.25  # of the allowance, at most, for one of mljar's models
 
@@ -84,7 +85,7 @@ class Mljar(RowLearner):
                 if allowance.left() <= 0:
                     raise OutOfTime("mljar finished no model.") from error
                 raise
-        _separate_report(folder, output)
+        _separate_report(folder, self.setup.loss, output)
 
     def predict_target(self, x: np.ndarray, model: Path) -> np.ndarray:
         from supervised import AutoML
@@ -98,12 +99,12 @@ def _frame(x: np.ndarray) -> "pd.DataFrame":
     return pd.DataFrame(x, columns=[f"feature_{number}" for number in range(x.shape[1])])
 
 
-def _separate_report(folder: Path, output: Output) -> None:
+def _separate_report(folder: Path, loss: Loss, output: Output) -> None:
     """Move the report to the artifacts, and drop the models that lost."""
     with (folder / "leaderboard.csv").open(newline="") as file:
         models = list(csv.DictReader(file))
     for number, model in enumerate(models):
-        output.record("check_loss", number, float(model["metric_value"]))
+        output.record("check_loss", number, float(model["metric_value"]) ** (1 if loss == "l1" else 2))
     for path in files_under(folder):
         if path.suffix in REPORT_SUFFIXES:
             destination = output.artifacts / "mljar-report" / path.relative_to(folder)
@@ -119,7 +120,7 @@ def _separate_report(folder: Path, output: Output) -> None:
 
 @contextmanager
 def _scored_loss_and_deadline(loss: Loss, allowance: Allowance) -> Iterator[None]:
-    """mljar has no setting for either: it trains LightGBM and XGBoost on squared error, with no clock."""
+    """mljar has no setting for either: it trains on squared error whatever the metric, with no clock."""
     import lightgbm
     import xgboost
     from supervised.algorithms.catboost import CatBoostAlgorithm
@@ -153,6 +154,7 @@ def _scored_loss_and_deadline(loss: Loss, allowance: Allowance) -> Iterator[None
         return train_xgboost(parameters, data, allowance.steps or rounds, callbacks=[Stop()], **options)
 
     def bounded_catboost(algorithm: Any, x: Any, y: Any, weight: Any, check: Any, max_time: Any = None) -> Any:
+        algorithm.model.set_params(loss_function=CATBOOST_LOSSES[loss])
         warm_model, rounds = assess_catboost(algorithm, x, y, weight, check, seconds())
         return warm_model, allowance.steps or rounds
 

@@ -27,7 +27,7 @@ def make_trial(sweep: Sweep, candidate: Candidate, seed: int, seconds: float) ->
     problem = (sweep.data_id, sweep.folds_id, asdict(sweep.metric))
     identity = digest(problem, asdict(recipe), asdict(features), seed, allowance, _code(candidate))
     grouping = ["per", *recipe.grouping.by] if recipe.grouping else []
-    words = [recipe.learner.name.rpartition(":")[2], *grouping, features.name.rpartition(":")[2]]
+    words = [recipe.learner.name.rpartition(":")[2], *grouping, re.sub(r"[\w.]+:", "", features.name)]
     return Trial(_name(words, identity), candidate, seed, seconds)
 
 

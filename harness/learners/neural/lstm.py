@@ -14,9 +14,9 @@ class Lstm(Learner):
         width: int = positive(64)
         blocks: int = positive(3)
         batch_size: int = positive(32)
-        learning_rate: float = positive(4e-3)
+        learning_rate: float = positive(8e-3)
         weight_decay: float = field(default=0.1, metadata={"ge": 0})
-        difference_weight: float = field(default=1.0, metadata={"ge": 0})
+        difference_weight: float = field(default=2.0, metadata={"ge": 0})
 
     preload = ("harness.learners.neural.training",)
     libraries = ("torch",)

@@ -1,0 +1,97 @@
+"""The harness beside its peers on the ventilator task: one after another, each in an empty folder.
+
+DATA holds train.csv, test.csv and answers.csv. Times are of whole commands, from outside.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pandas as pd
+import psutil
+from peers import PEERS
+
+from harness.processes import OFFLINE
+from harness.sweep.machine import MemoryGauge, usable_cores
+
+HARNESS = [sys.executable, "-P", "-m", "harness"]
+EXPERIMENTS = {"ventilator": 1, "ventilator-compare": 2}  # the multiple of the budget that each gets
+
+
+def measure(command, folder):
+    """The exit code, seconds and peak memory of all of a command's processes."""
+    with (folder / "log.txt").open("w") as log:
+        began = time.monotonic()
+        process = psutil.Popen(
+            command, cwd=folder, stdout=log, stderr=log, env=os.environ | OFFLINE | {"MLFLOW_TRACKING_URI": ""}
+        )
+        gauge = MemoryGauge(process.pid)
+        while process.poll() is None:
+            gauge.update(float("inf"))
+            time.sleep(0.2)
+    return process.returncode, time.monotonic() - began, gauge.peak
+
+
+def test_error(submission, answers):
+    """Computed here, so that the harness does not mark its own work."""
+    scored = pd.read_csv(answers, index_col="id").query("u_out == 0")["pressure"]
+    return (pd.read_csv(submission, index_col="id")["pressure"].reindex(scored.index) - scored).abs().mean(skipna=False)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, metavar="DATA")
+    parser.add_argument("--budget", type=float, default=300, help="seconds; ventilator-compare gets twice as many")
+    parser.add_argument("--only", nargs="+", choices=[*EXPERIMENTS, *PEERS], default=[*EXPERIMENTS, *PEERS])
+    parser.add_argument("--autogluon-python", help="a Python that has AutoGluon, which needs an environment of its own")
+    arguments = parser.parse_args()
+    data, grids = arguments.data.resolve(), []
+
+    print(f"{usable_cores()} cores\n\n| Method | Budget | Took | Peak memory | Cross-validated | Test MAE |")
+    print("| --- | ---: | ---: | ---: | ---: | ---: |")
+    for name in arguments.only:
+        budget = arguments.budget * EXPERIMENTS.get(name, 1)
+        python = arguments.autogluon_python if name == "autogluon" else sys.executable
+        if python is None:
+            print(f"| {name} | not run: needs --autogluon-python | | | | |")
+            continue
+        peer = [python, str(Path(__file__).resolve().with_name("peers.py")), name]
+        command = [*HARNESS, "run", name] if name in EXPERIMENTS else peer
+        with tempfile.TemporaryDirectory() as temporary:
+            folder = Path(temporary)
+            options = ["--data", str(data), "--budget", f"{budget:g}", "--submission", "out.csv"]
+            code, seconds, memory = measure([*command, *options], folder)
+            if code:
+                print(f"| {name} | failed | | | | |\n{(folder / 'log.txt').read_text()[-2000:]}", flush=True)
+                continue
+            validated = ""
+            if name in EXPERIMENTS:
+                listing = subprocess.run(
+                    [*HARNESS, "leaderboard", "--json"], cwd=folder, capture_output=True, check=True
+                )
+                grids.append((name, entries := json.loads(listing.stdout)))
+                validated = f"{entries[0]['score']:.3f}"
+            error = test_error(folder / "out.csv", data / "answers.csv")
+        label = f"`harness run {name}`" if name in EXPERIMENTS else name
+        print(
+            f"| {label} | {budget:g} s | {seconds:.0f} s | {memory / 1e9:.1f} GB | {validated} | {error:.3f} |",
+            flush=True,
+        )
+
+    for name, entries in grids:
+        print(
+            f"\n{name}\n\n| Learner | Features | Status | Cross-validated | Core seconds |\n| --- | --- | --- | ---: | ---: |"
+        )
+        for entry in entries:
+            learner = entry["learner"] + (" per lung" if entry["per"] else "")
+            score = "" if entry["score"] is None else f"{entry['score']:.3f}"
+            print(f"| {learner} | {entry['features']} | {entry['status']} | {score} | {entry['seconds']:.0f} |")
+
+
+if __name__ == "__main__":
+    main()
