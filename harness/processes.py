@@ -14,6 +14,7 @@ THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
 OFFLINE = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_DISABLE_AGENT_HINT": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",  # else its server fetches a price list from GitHub
     "DO_NOT_TRACK": "true",
     "RAY_USAGE_STATS_ENABLED": "0",
 }

@@ -2,6 +2,8 @@ import os
 import shutil
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import harness
@@ -53,3 +55,18 @@ def real_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("set VENTILATOR_DATA to a folder of real breaths")
     return Path(folder)
+
+
+@pytest.fixture
+def recordings(home):
+    """Ragged sequences in groups, with two numeric targets and two classes."""
+    random = np.random.default_rng(0)
+    lengths = np.append(random.integers(10, 60, 39), 1)
+    run = np.repeat(np.arange(40), lengths)
+    table = pd.DataFrame({"row": np.arange(len(run)), "run": run, "unit": run // 4, "x": random.normal(size=len(run))})
+    table = table.assign(t=table.groupby("run").cumcount(), speed=1000 * table.x, heat=table.x**2 / 1000)
+    table = table.assign(sit=(table.x > 0) * 1, stand=(table.x <= 0) * 1)
+    table[table.run < 32].to_csv("train.csv", index=False)
+    table[table.run >= 32][["row", "run", "t", "x"]].to_csv("test.csv", index=False)
+    table[table.run >= 32].to_csv("answers.csv", index=False)
+    return table

@@ -10,20 +10,6 @@ import harness
 pytestmark = pytest.mark.usefixtures("without_mlflow")
 
 
-@pytest.fixture
-def recordings(home):
-    random = np.random.default_rng(0)
-    lengths = np.append(random.integers(10, 60, 39), 1)
-    run = np.repeat(np.arange(40), lengths)
-    table = pd.DataFrame({"row": np.arange(len(run)), "run": run, "unit": run // 4, "x": random.normal(size=len(run))})
-    table = table.assign(t=table.groupby("run").cumcount(), speed=1000 * table.x, heat=table.x**2 / 1000)
-    table = table.assign(sit=(table.x > 0) * 1, stand=(table.x <= 0) * 1)
-    table[table.run < 32].to_csv("train.csv", index=False)
-    table[table.run >= 32][["row", "run", "t", "x"]].to_csv("test.csv", index=False)
-    table[table.run >= 32].to_csv("answers.csv", index=False)
-    return table
-
-
 def test_several_targets_count_equally_and_groups_stay_in_one_fold(recordings):
     trials = trees(80, "raw"), trees(1, "raw", "constant")
     harness.run(experiment(*trials, top='task = "mine:MOTOR"\nfolds = 4'), data=".", submission="out.csv")

@@ -21,6 +21,10 @@ def test_a_short_budget_drops_folds_first():
     assert [planner.first_round(COMPARE, seconds)[0] for seconds in (5, 45, 80, 300)] == [1, 1, 2, 3]
 
 
+def test_a_budget_too_short_for_one_fold_still_fills_the_cores():
+    assert Planner(cores=4, fold_count=6, rows=2_000_000).first_round(COMPARE[-1:], 60)[0] == 4
+
+
 def test_fixed_seconds_are_kept_and_shares_take_the_rest():
     fixed, small, large = replace(COMPARE[4], seconds=12), COMPARE[4], replace(COMPARE[4], share=3)
     _, (first, second, third) = Planner(cores=2, fold_count=4, rows=1000).first_round([fixed, small, large], 100)

@@ -19,8 +19,10 @@ class Planner:
     def first_round(self, candidates: Sequence[Candidate], seconds: float) -> tuple[int, list[float]]:
         """How many folds to score, and each candidate's seconds a fold."""
         needs = [self.least(candidate) for candidate in candidates]
-        possible = [folds for folds in range(1, self.fold_count + 1) if self._span(needs, folds) <= seconds]
-        folds = max(possible, default=1)
+        # However short the time, folds that would only fill idle cores are as good as free.
+        limit = max(seconds, 1.15 * self._span(needs, 1))
+        possible = [folds for folds in range(1, self.fold_count + 1) if self._span(needs, folds) <= limit]
+        folds = max(possible)
         if folds < self.fold_count and (even := [count for count in possible if count % self.cores == 0]):
             folds = max(even)  # leaves no core idle while the last fold is fitted
         return folds, self.allowances(candidates, folds, seconds)

@@ -80,7 +80,7 @@ class Results:
     def describe(self) -> str:
         sweep = self.latest
         return (
-            f"{'Sweeps' if len(self.names) > 1 else 'Sweep'} {', '.join(self.names)}: {self.metric.name} "
+            f"{'Sweeps' if len(self.names) > 1 else 'Sweep'} {', '.join(self.names)}: cross-validated {self.metric.name} "
             f"on {self.folds} of {sweep.fold_count} folds{', SIMULATED data' if sweep.simulated else ''}"
         )
 

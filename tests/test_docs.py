@@ -1,0 +1,33 @@
+"""The manual's examples run as they are written."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import harness
+from harness.experiment.loading import load_experiment
+
+DOCS = Path(__file__).parents[1] / "docs"
+pytestmark = pytest.mark.usefixtures("without_mlflow")
+
+
+def example(page, language):
+    return re.search(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)[1]
+
+
+def test_the_python_example(home):
+    names = {}
+    exec(example("commands.md", "python"), names)
+    assert len(names["predictions"]) == 50 * 80
+
+
+def test_the_experiment_example(home):
+    Path("example.toml").write_text(example("experiments.md", "toml"))
+    assert len(load_experiment(Path("example.toml"), {}).candidates) == 6
+
+
+def test_the_extension_example(recordings):
+    Path("mine.py").write_text(example("extending.md", "python"))
+    Path("example.toml").write_text(example("extending.md", "toml"))
+    assert harness.run("example.toml").stack.scores.overall < 5
