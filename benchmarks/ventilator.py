@@ -20,7 +20,11 @@ from harness.processes import OFFLINE
 from harness.sweep.machine import MemoryGauge, usable_cores
 
 HARNESS = [sys.executable, "-P", "-m", "harness"]
-EXPERIMENTS = {"ventilator": 1, "ventilator-compare": 2}  # the multiple of the budget that each gets
+EXPERIMENTS = {
+    "ventilator": 1,
+    "ventilator-no-pid": 1,
+    "ventilator-compare": 2,
+}  # the multiple of the budget that each gets
 
 
 def measure(command, folder):
@@ -41,6 +45,20 @@ def test_error(submission, answers):
     """Computed here, so that the harness does not mark its own work."""
     scored = pd.read_csv(answers, index_col="id").query("u_out == 0")["pressure"]
     return (pd.read_csv(submission, index_col="id")["pressure"].reindex(scored.index) - scored).abs().mean(skipna=False)
+
+
+def trial_table(entries):
+    lines = ["| Learner | Features | Status | Cross-validated | Unsolved rows | Core seconds |"]
+    lines.append("| --- | --- | --- | ---: | ---: | ---: |")
+    for entry in entries:
+        learner = entry["learner"] + (" per lung" if entry["per"] else "")
+        score, rest = ("" if entry[key] is None else f"{entry[key]:.3f}" for key in ("score", "unsolved_score"))
+        if entry["solved_share"]:
+            rest += f" on {1 - entry['solved_share']:.1%}"
+        lines.append(
+            f"| {learner} | {entry['features']} | {entry['status']} | {score} | {rest} | {entry['seconds']:.0f} |"
+        )
+    return "\n".join(lines)
 
 
 def main():
@@ -84,13 +102,7 @@ def main():
         )
 
     for name, entries in grids:
-        print(
-            f"\n{name}\n\n| Learner | Features | Status | Cross-validated | Core seconds |\n| --- | --- | --- | ---: | ---: |"
-        )
-        for entry in entries:
-            learner = entry["learner"] + (" per lung" if entry["per"] else "")
-            score = "" if entry["score"] is None else f"{entry['score']:.3f}"
-            print(f"| {learner} | {entry['features']} | {entry['status']} | {score} | {entry['seconds']:.0f} |")
+        print(f"\n{name}\n\n{trial_table(entries)}")
 
 
 if __name__ == "__main__":

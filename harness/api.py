@@ -42,7 +42,7 @@ def run(
     budget: str | float | None = None,
     submission: PathLike | None = None,
     seed: int | None = None,
-    folds: int | str | None = None,
+    folds: int | str | list[str] | None = None,
     cores: int | None = None,
     memory: str | None = None,
     device: str | None = None,
@@ -70,7 +70,8 @@ def run(
 
 def leaderboard(*, sweeps: Sequence[str] = (), home: PathLike = ".", quiet: bool = False) -> list[Entry]:
     """The trials and the stack, best first."""
-    return _announce(open_results(Store(home), sweeps), quiet).leaderboard()
+    with _results(Store(home), sweeps, quiet) as results:
+        return results.leaderboard()
 
 
 def stack(
@@ -84,9 +85,9 @@ def stack(
 ) -> Stack:
     """Stack again from stored predictions, training no base model. `export` then takes this stack."""
     store = Store(home)
-    results = _announce(open_results(store, sweeps), quiet)
-    with _disk_errors(store.root), store.writing():
+    with _results(store, sweeps, quiet) as results, store.writing():
         made = make_stack(results, include, exclude)
+        store.save(store.sweep(results.latest.name) or results.latest)  # makes it the latest sweep
     if warning := Mirror(store, [results.latest.name], _tracking(tracking_uri)).finish(60):
         Progress(quiet=quiet).say(warning)
     return made
@@ -106,14 +107,14 @@ def export(
     if not (submission or model or oof):
         raise InputError("Nothing to export. Give --submission, --model or --oof.")
     files = [(Path(path), write) for path, write in ((submission, write_submission), (oof, write_out_of_fold)) if path]
-    for path, _ in files:
-        check_output(path)
     if len({Path(path).resolve() for path in (submission, model, oof) if path}) < len(files) + bool(model):
         raise InputError("--submission, --model and --oof must name different paths.")
     if model:
         check_model_folder(Path(model))
-    results, progress = _announce(open_results(Store(home), sweeps), quiet), Progress(quiet=quiet)
-    with _disk_errors(Path.cwd()), modules_from(Path()):
+    store, progress = Store(home), Progress(quiet=quiet)
+    for path, _ in files:
+        check_output(path, tuple(store.home / name for sweep in store.sweeps() for name in sweep.input_files))
+    with _results(store, sweeps, quiet) as results:
         named_stack = next((each for each in results.stacks() if each.id == trial), None)
         if trial and not named_stack:
             winner = Winner.of_trial(results, trial)
@@ -166,13 +167,15 @@ def score(
             return score_file(*files, problem, Plugin.find("metric", found.metric).load(), None)
     if not store.sweeps():
         raise InputError(f"There is no sweep in {store.root} to take the metric from. Give its --home, or a --task.")
-    results = _announce(open_results(store, sweeps), quiet)
-    return score_file(*files, results.dataset.problem, results.metric, results.dataset)
+    with _results(store, sweeps, quiet) as results:
+        return score_file(*files, results.dataset.problem, results.metric, results.dataset)
 
 
 def ui(*, port: int = 5000, home: PathLike = ".") -> None:
     """Serve the MLflow UI on loopback, until interrupted."""
-    mlflow_ui.serve(Store(home), port, Progress())
+    store = Store(home)
+    with modules_from(*store.module_folders()):
+        mlflow_ui.serve(store, port, Progress())
 
 
 def simulate(task: str, *, train: int, test: int, out: PathLike, seed: int = 0) -> None:
@@ -182,9 +185,12 @@ def simulate(task: str, *, train: int, test: int, out: PathLike, seed: int = 0) 
         write_simulation(find_task(task).load(), train, test, seed, Path(out))
 
 
-def _announce(results: Results, quiet: bool) -> Results:
-    Progress(quiet=quiet).say(results.describe())
-    return results
+@contextlib.contextmanager
+def _results(store: Store, sweeps: Sequence[str], quiet: bool) -> Iterator[Results]:
+    with _disk_errors(store.root), modules_from(*store.module_folders(), Path()):
+        results = open_results(store, sweeps)
+        Progress(quiet=quiet).say(results.describe())
+        yield results
 
 
 def _path(path: PathLike | None) -> Path | None:

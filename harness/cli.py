@@ -41,12 +41,12 @@ def options(context: typer.Context, home: Home = None) -> None:
 @app.command()
 def run(
     context: typer.Context,
-    experiment: Annotated[str, typer.Argument(help="A TOML file, or demo, ventilator or ventilator-compare.")],
+    experiment: Annotated[str, typer.Argument(help="A TOML file, or a bundled name such as demo or ventilator.")],
     data: Annotated[Path | None, typer.Option(metavar="DIR", help="The folder with the task's files.")] = None,
     budget: Annotated[str | None, typer.Option(metavar="TIME", help="Wall clock in all: 300s, 5m, 2h.")] = None,
     submission: Submission = None,
     seed: Annotated[int | None, typer.Option(help="The learners' seed. Folds do not depend on it.")] = None,
-    folds: Annotated[str | None, typer.Option(metavar="N|COLUMN", help="A count, or a column of folds.")] = None,
+    folds: Annotated[str | None, typer.Option(metavar="N|COLUMN", help="A count, or columns such as R,C.")] = None,
     cores: Annotated[int | None, typer.Option(help="Use at most so many.  [default: all]")] = None,
     memory: Annotated[str | None, typer.Option(metavar="SIZE", help="The cap for each job: 500MB, 4GB.")] = None,
     device: Annotated[str | None, typer.Option(metavar="auto|cpu|cuda", help="Where nets train.")] = None,

@@ -27,6 +27,11 @@ def stack(made: "Stack") -> str:
     weights = dict(zip(first["members"], first.get("weights", ()), strict=False)) if len(made.parameters) == 1 else {}
     for number, member in enumerate(made.members):
         lines.append(f"  {weights[number]:6.3f}  {member}" if number in weights else f"  {member}")
+    if made.scores.solved_share is not None:
+        rest = "" if made.scores.unsolved is None else f"; the score on the rest is {made.scores.unsolved:.4f}"
+        lines.append(
+            f"Uses {made.recovery} recovery: {made.scores.solved_share:.1%} of scored rows are solved exactly{rest}."
+        )
     return "\n".join(lines)
 
 

@@ -79,8 +79,8 @@ def check_output(path: Path, inputs: tuple[Path, ...] = ()) -> None:
     """Refuse, before any work, a file that cannot be written or would overwrite an input."""
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is a folder or a device. Name a file to write.")
-    if path.exists() and any(path.samefile(source) for source in inputs):
-        raise InputError(f"{path} is an input of this command and would be overwritten. Name another file.")
+    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+        raise InputError(f"{path} is an input, and would be overwritten. Name another file.")
     parent = next(folder for folder in path.absolute().parents if folder.exists())
     if not parent.is_dir() or not os.access(parent, os.W_OK):
         raise InputError(f"Cannot write {path}: {parent} is not a writable folder.")

@@ -20,10 +20,12 @@ BUILT_IN = {
         "lightgbm": "harness.learners.lightgbm:LightGBM",
         "lstm": "harness.learners.neural.lstm:Lstm",
         "mljar": "harness.learners.mljar:Mljar",
+        "random": "harness.learners.random:Random",
         "xgboost": "harness.learners.xgboost:XGBoost",
     },
     "metric": {"brier": "harness.metrics:BRIER", "mae": "harness.metrics:MAE", "rmse": "harness.metrics:RMSE"},
     "task": {"ventilator": "harness.tasks.ventilator:TASK"},
+    "solver": {"controller": "harness.tasks.ventilator.recovery:SOLVER"},
     "feature function": {},
 }
 
@@ -49,10 +51,7 @@ class Plugin:
         if source is None:
             raise InputError(f"Cannot find the module of {kind} {name!r}. Put its file beside the experiment file.")
         plugin = cls(kind, name, file_digest(source))
-        try:
-            plugin.load()
-        except Exception as error:
-            raise InputError(f"Cannot load {kind} {name!r} from {source}: {error!r}") from error
+        plugin.load()
         return plugin
 
     def load(self, copies: Path | None = None) -> Any:
@@ -60,10 +59,15 @@ class Plugin:
         module_name, _, attribute = BUILT_IN[self.kind].get(self.name, self.name).partition(":")
         if self.version is None:
             return getattr(importlib.import_module(module_name), attribute)
-        if _loaded_versions.get(module_name) != self.version:
-            _execute(module_name, self._file(copies))
-            _loaded_versions[module_name] = self.version
-        return getattr(sys.modules[module_name], attribute)
+        path = None if _loaded_versions.get(module_name) == self.version else self._file(copies)
+        try:
+            if path:
+                _loaded_versions[module_name] = ""
+                _execute(module_name, path)
+                _loaded_versions[module_name] = self.version
+            return getattr(sys.modules[module_name], attribute)
+        except Exception as error:
+            raise InputError(f"Cannot load {self.kind} {self.name!r}: {error!r}") from error
 
     def keep_copy(self, destination: Path, copies: Path | None = None) -> None:
         """Results must stay usable after the user edits or moves their file."""

@@ -3,6 +3,7 @@
 import errno
 import os
 import signal
+import statistics
 import subprocess
 import sys
 import time
@@ -102,8 +103,28 @@ class UsesItsTime(Constant):
         super().fit(train, allowance, output)
 
 
+class FailsInLastFold(UsesItsTime):
+    def fit(self, train, allowance, output):
+        assert self.setup.seed % 101 != 2
+        super().fit(train, allowance, output)
+
+    def predict(self, data, model):
+        return 6 + 18 * data.features(data.scored)[:, 2:3]  # pressure rises with time
+
+
+class NeedsLongAndRaises(Raises):
+    @staticmethod
+    def least_seconds(rows):
+        return 20.0
+
+
 def hanging_features(chunk):
     time.sleep(600)
+
+
+class Zero(Constant):
+    def predict(self, data, model):
+        return 0 * super().predict(data, model)
 
 
 def doubled(chunk):
@@ -111,6 +132,10 @@ def doubled(chunk):
 
 
 HITS = Metric("hits@1", "l1", lambda truth, guess: float((abs(truth - guess) < 1).mean()), greater_is_better=True)
+
+CORRELATION = Metric(
+    "correlation", "l2", lambda truth, guess: statistics.correlation(truth[:, 0], guess[:, 0]), greater_is_better=True
+)
 
 MOTOR = Task("motor", Columns("row", "run", "t", ("x",), ("speed", "heat"), group="unit"))
 POSTURE = Task(

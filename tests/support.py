@@ -8,9 +8,12 @@ import urllib.request
 import uuid
 from pathlib import Path
 
+import numpy as np
 import psutil
+import pyarrow as pa
 
 import harness
+from harness.data.sequences import Sequences
 
 COMMAND = [sys.executable, "-P", "-m", "harness"]
 
@@ -86,3 +89,10 @@ def fetch(port, path):
     with contextlib.suppress(OSError):
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         return opener.open(f"http://127.0.0.1:{port}{path}", timeout=20).read()
+
+
+def sequences(lengths, **inputs):
+    rows, count = sum(lengths), len(lengths)
+    ids, keys = (pa.array(list(map(str, range(size)))) for size in (rows, count))
+    offsets, scored = np.cumsum([0, *lengths]), np.ones(rows, dtype=bool)
+    return Sequences(inputs, offsets, ids, keys, np.arange(rows), scored, np.arange(count), np.empty((rows, 0)))

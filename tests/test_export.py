@@ -18,7 +18,7 @@ def test_an_exported_model_reproduces_the_submission_in_a_new_process(home, brea
     test = pd.read_csv("data/test.csv", dtype={"id": str}).sample(frac=1, random_state=0).reset_index(drop=True)
     test["id"] = "00" + test.id
     test.to_csv("data/test.csv", index=False)
-    trials = (trees(200, "physical+mine:doubled"), trees(200) + '\nper = "R"', trees(15, learner="lstm"))
+    trials = (trees(200, "physical+clusters+mine:doubled"), trees(200) + '\nper = "R"', trees(15, learner="lstm"))
     result = harness.run(experiment(*trials), data="data", submission="out.csv", budget="5m")
     assert {member.split("-")[0] for member in result.stack.members} == {"lightgbm", "lstm"}
     harness.export(model=tmp_path / "model", submission="again.csv", oof="oof.csv")
@@ -75,6 +75,9 @@ def test_outputs_never_replace_the_users_own_files(home, breaths):
     shutil.copytree(breaths, "data")
     with pytest.raises(harness.InputError, match="would be overwritten"):
         harness.run(experiment(trees()), data="data", submission="data/test.csv")
+    harness.run(experiment(trees()), data="data")
+    with pytest.raises(harness.InputError, match="would be overwritten"):
+        harness.export(oof="data/train.csv")
     with pytest.raises(harness.InputError, match="no part of an exported model"):
         harness.export(model="data")
     with Path("data/train.csv").open("a") as file:

@@ -1,28 +1,18 @@
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import sequences
 
 from harness import InputError
-from harness.data.sequences import Sequences
 from harness.features import sets
 from harness.features.formulas import parse
-from harness.features.sets import FeatureSet
+from harness.features.sets import Context, FeatureSet
 from harness.features.transforms import TRANSFORMS
 from harness.tasks.ventilator import TASK
 
 ragged = st.lists(st.integers(1, 9), min_size=1, max_size=6)
-
-
-def sequences(lengths, **inputs):
-    rows, count = sum(lengths), len(lengths)
-    ids, keys = (pa.array(list(map(str, range(size)))) for size in (rows, count))
-    offsets, scored = np.cumsum([0, *lengths]), np.ones(rows, dtype=bool)
-    return Sequences(inputs, offsets, ids, keys, np.arange(rows), scored, np.arange(count), np.empty((rows, 0)))
 
 
 def smoothed(part, seconds):
@@ -31,6 +21,15 @@ def smoothed(part, seconds):
         state += (x - state) * dt / (dt + seconds)
         values.append(state)
     return values
+
+
+def time_since(time, on):
+    return (time - time.groupby((on != on.shift()).cumsum()).transform("first")).where(on, 0)
+
+
+def regime(time, pivot):
+    before, after = (time - pivot) / (pivot - time.iloc[0]), (time - pivot) / (time.iloc[-1] - pivot)
+    return before.where(time < pivot, after).fillna(0)
 
 
 PANDAS = {
@@ -46,6 +45,13 @@ PANDAS = {
     "-x / seq_mean(x)": lambda part: -part.x / part.x.mean(),
     "clip(x, -1, 0.5) ** 2 + (x > 0.5)": lambda part: part.x.clip(-1, 0.5) ** 2 + (part.x > 0.5),
     "sqrt(abs(col('x'))) + log1p(exp(x))": lambda part: part.x.abs() ** 0.5 + np.log1p(np.exp(part.x)),
+    "normalise(x - 0.5)": lambda part: (part.x - 0.5) / (part.x - 0.5).abs().max(),
+    "normalise(0 * x)": lambda part: 0 * part.x,
+    "trend(x, 2)": lambda part: (part.x.diff(2) / part.t.diff(2)).fillna(0),
+    "trend(x, -4)": lambda part: ((part.x.shift(-4) - part.x) / (part.t.shift(-4) - part.t)).fillna(0),
+    "since(x > 0.3)": lambda part: time_since(part.t, part.x > 0.3),
+    "peak_regime(x)": lambda part: regime(part.t, part.t[part.x.idxmax()]),
+    "onset_regime(x > 0.7)": lambda part: regime(part.t, [*part.t[part.x > 0.7], part.t.iloc[-1]][0]),
     "asinh(x) - tanh(x)": lambda part: np.arcsinh(part.x) - np.tanh(part.x),
 }
 
@@ -56,7 +62,7 @@ def test_transforms_match_pandas_on_ragged_sequences(lengths):
     random = np.random.default_rng(lengths)
     frame = pd.DataFrame({"x": random.random(sum(lengths)), "t": random.random(sum(lengths)).cumsum()})
     data = sequences(lengths, x=frame.x.to_numpy(), t=frame.t.to_numpy())
-    matrix = FeatureSet("all", {text: text for text in PANDAS}).matrix(data, "t", Path())
+    matrix = FeatureSet("all", {text: text for text in PANDAS}).matrix(data, "t", Context())
     parts = [part for _, part in frame.groupby(np.repeat(range(len(lengths)), lengths))]
     for column, (text, reference) in enumerate(PANDAS.items()):
         expected = np.concatenate([reference(part) for part in parts])
@@ -64,23 +70,25 @@ def test_transforms_match_pandas_on_ragged_sequences(lengths):
 
 
 def test_every_transform_has_a_reference():
-    assert [name for name in TRANSFORMS if f"{name}(" not in " ".join(PANDAS)] == []
+    """The two that are fitted have theirs in test_shapes.py."""
+    assert [name for name in TRANSFORMS if f"{name}(" not in " ".join(PANDAS)] == ["euclidean_shape", "dtw_shape"]
 
 
 @pytest.mark.parametrize("name", sorted(TASK.feature_sets))
 def test_a_sequence_has_the_same_features_in_any_company(name, breaths, monkeypatch, tmp_path):
     data = TASK.read(breaths / "test.csv", labelled=False)[0]
     features = FeatureSet(name, dict(TASK.feature_sets[name]))
-    together = features.matrix(data, "time_step", Path())
+    context = Context(fitted=features.fit(data, "time_step"))
+    together = features.matrix(data, "time_step", context)
     monkeypatch.setattr(sets, "CHUNK_ROWS", 7)
-    features.write(data, "time_step", Path(), tmp_path / "alone.npy")
+    features.write([data], "time_step", context, tmp_path / "alone.npy")
     np.testing.assert_array_equal(np.load(tmp_path / "alone.npy"), together)
     assert np.isfinite(together).all()
 
 
 def test_a_missing_value_does_not_spread_and_infinity_becomes_missing():
     data = sequences([3], x=np.array([1, np.nan, 0.0]), t=np.arange(3.0))
-    matrix = FeatureSet("", {"a": "cumsum(x)", "b": "seq_mean(x)", "c": "1 / x"}).matrix(data, "t", Path())
+    matrix = FeatureSet("", {"a": "cumsum(x)", "b": "seq_mean(x)", "c": "1 / x"}).matrix(data, "t", Context())
     np.testing.assert_array_equal(matrix.T, [[1, 1, 1], [0.5, 0.5, 0.5], [1, np.nan, np.nan]])
 
 

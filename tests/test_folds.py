@@ -29,11 +29,14 @@ def test_every_fold_has_its_share_of_each_lung(breaths):
 
 
 def test_a_column_can_give_the_folds(breaths):
-    dataset = TASK.dataset(breaths, "R", 0)
+    dataset = TASK.dataset(breaths, ["R"], 0)
     np.testing.assert_array_equal(np.array([5, 20, 50])[dataset.folds], dataset.train.first_values(["R"])["R"])
+    assert TASK.dataset(breaths, ["R", "C"], 0).fold_count == 9
 
 
-@pytest.mark.parametrize(("folds", "message"), [(500, "has 120"), ("u_out", "constant within"), ("site", "no column")])
+@pytest.mark.parametrize(
+    ("folds", "message"), [(500, "has 120"), (["u_out"], "constant within"), (["site"], "no column")]
+)
 def test_impossible_folds_are_refused(breaths, folds, message):
     with pytest.raises(InputError, match=message):
         TASK.dataset(breaths, folds, 0)

@@ -21,7 +21,7 @@ def test_a_random_offset_for_each_breath_gives_no_learner_and_no_stack_any_skill
     steps = {"constant": 1, "lightgbm": 150, "xgboost": 150, "flaml": 15, "mljar": 40, "lstm": 100}
     trials = [trees(count, "notebook", learner) for learner, count in steps.items()]
     path = experiment(*trials, trees(100, "notebook") + '\nper = ["R", "C"]\nmin_sequences = 8')
-    result = harness.run(path, data="data", budget="10m", folds=2)
+    result = harness.run(path, data="data", budget="10m", folds=3)
 
     assert [entry.status for entry in result.leaderboard] == ["finished"] * 8
     baseline = next(entry.score for entry in result.leaderboard if entry.learner == "constant")
@@ -32,7 +32,7 @@ def test_a_random_offset_for_each_breath_gives_no_learner_and_no_stack_any_skill
     # The same trees on rows split at random do find the offsets, so the checks above can fail.
     import lightgbm
 
-    x, rows = np.load(next(home.glob("mlruns/features/*/train.npy"))), np.flatnonzero(train.u_out == 0)
+    x, rows = np.load(next(home.glob("mlruns/features/*/matrix.npy"))), np.flatnonzero(train.u_out == 0)
     y = train.pressure.to_numpy()
     leaky = lightgbm.train({"verbosity": -1, "num_threads": 1}, lightgbm.Dataset(x[rows[::2]], y[rows[::2]]))
     assert np.abs(leaky.predict(x[rows[1::2]]) - y[rows[1::2]]).mean() < 0.5 * baseline

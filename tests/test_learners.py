@@ -10,13 +10,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from harness.features.solver import Solution
 from harness.learners.base import Allowance, Examples, Output, Setup
+from harness.learners.neighbours import Neighbours
 from harness.learners.per_group import Grouping
 from harness.learners.recipe import Recipe, checked_prediction
+from harness.learners.solved import Solved
 from harness.plugins import BUILT_IN, Plugin
 
 NAMES = sorted(BUILT_IN["learner"])
 STEPS = {"flaml": 12, "lstm": 200, "mljar": 60}
+WITHOUT_SKILL = {"constant": 1.1, "random": 3}
 QUICK = {"lstm": {"width": 16, "blocks": 1, "learning_rate": 0.02}}
 
 
@@ -64,7 +68,7 @@ def fitted(request, tmp_path_factory):
 
 def test_it_learns_from_scored_rows_alone(fitted):
     name, learner, output = fitted
-    assert relative_error(learner, output, make_examples(40, 1)) < (1.05 if name == "constant" else 0.6)
+    assert relative_error(learner, output, make_examples(40, 1)) < WITHOUT_SKILL.get(name, 0.6)
 
 
 def test_a_sequence_is_predicted_the_same_alone_or_in_company(fitted):
@@ -97,7 +101,7 @@ def test_unseen_groups_and_missing_inputs_get_finite_predictions(fitted):
 
 def test_it_records_a_learning_curve_and_no_pickle(fitted):
     name, _, output = fitted
-    assert bool(output.curves) == (name != "constant")  # a constant has nothing to learn step by step
+    assert bool(output.curves) == (name not in WITHOUT_SKILL)  # a baseline has nothing to learn step by step
     assert not [
         path
         for path in output.model.rglob("*.*")
@@ -111,12 +115,12 @@ def test_it_repeats_exactly_and_fits_several_targets(name, tmp_path):
     train, unseen = make_examples(100, 0, targets=2), make_examples(30, 1, targets=2)
     outputs = [fit(learner, train, tmp_path / run) for run in "ab"]
     np.testing.assert_array_equal(*(checked_prediction(learner, unseen, output.model, 2) for output in outputs))
-    assert (relative_error(learner, outputs[0], unseen) < (1.1 if name == "constant" else 0.6)).all()
+    assert (relative_error(learner, outputs[0], unseen) < WITHOUT_SKILL.get(name, 0.6)).all()
 
 
 @pytest.mark.parametrize(
     ("name", "settings"),
-    [(name, {}) for name in NAMES if name not in ("flaml", "mljar")]
+    [(name, {}) for name in NAMES if name not in ("flaml", "mljar", "random")]  # random fits no loss
     + [("flaml", {"estimators": [each]}) for each in ("lgbm", "xgboost")]
     + [("mljar", {"algorithms": [each]}) for each in ("LightGBM", "Xgboost", "CatBoost")],
     ids=str,
@@ -139,7 +143,7 @@ def test_it_makes_a_model_against_the_clock(name, tmp_path):
     for module in learner.preload:
         __import__(module)
     learner.fit(make_examples(120, 0), Allowance(time.monotonic() + learner.least_seconds(1500), None, 500), output)
-    assert relative_error(learner, output, make_examples(40, 1)) < (1.05 if name == "constant" else 0.9)
+    assert relative_error(learner, output, make_examples(40, 1)) < WITHOUT_SKILL.get(name, 0.9)
 
 
 @pytest.mark.parametrize(("name", "artifact"), [("flaml", "flaml-search.jsonl"), ("mljar", "mljar-report/README.md")])
@@ -153,6 +157,32 @@ def test_trees_that_converge_early_spend_the_rest_on_other_splits(tmp_path):
     learner.fit(make_examples(30, 0), Allowance(time.monotonic() + 600), output)
     assert len({path.read_text() for path in output.model.rglob("lightgbm.txt")}) > 5
     assert relative_error(learner, output, make_examples(40, 1)) < 0.3
+
+
+@pytest.mark.parametrize("name", ["lightgbm", "lstm"])
+def test_unsolved_rows_are_filled_in_from_solved_neighbours(name, tmp_path):
+    """Each sequence has a level that no feature shows, and most of its rows are solved."""
+
+    def solved_examples(seed):
+        data, random = make_examples(80, seed), np.random.default_rng(seed)
+        target = (data.per_row(random.normal(0, 10, 80)) + data.source[:, 0])[:, None]
+        solved = np.where(random.random(target.shape) < 0.7, target, np.nan)
+        source = np.column_stack([data.source, solved]).astype(np.float32)
+        return replace(data, source=source, target=target, solution=Solution(hints=0, targets=1))
+
+    learner, unseen = Solved(build(name)), solved_examples(1)
+    output = fit(learner, solved_examples(0), tmp_path)
+    error = np.abs(checked_prediction(learner, unseen, output.model, 1) - unseen.target[unseen.scored])[:, 0]
+    solved = learner.solved_rows(unseen, output.model)
+    assert solved.mean() == pytest.approx(0.7, abs=0.05)
+    assert error[solved].max() < 1e-5
+    assert np.median(error[~solved]) < 1
+
+
+def test_neighbours_are_interpolated_and_stay_within_their_sequence():
+    solved = np.array([np.nan, 1, np.nan, np.nan, 7, np.nan, np.nan, np.nan, 5])[:, None]
+    between = Neighbours.of(solved, np.array([0, 6, 8, 9])).between[:, 0]
+    np.testing.assert_allclose(between, [1, 1, 3, 5, 7, 7, np.nan, np.nan, 5], rtol=1e-6)
 
 
 def test_tiny_groups_fall_to_the_pooled_model(tmp_path):

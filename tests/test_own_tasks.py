@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support import by_learner, experiment, trees
+from support import by_learner, cli, experiment, trees
 
 import harness
 
@@ -35,3 +35,24 @@ def test_a_metric_where_more_is_better_ranks_that_way(home, breaths):
     result = harness.run(experiment(trees(1, learner="constant"), trees(80), top=top), data=breaths)
     assert [entry.learner for entry in result.leaderboard] == ["stack", "lightgbm", "constant"]
     assert result.leaderboard[0].score >= result.leaderboard[1].score > result.leaderboard[2].score
+
+
+@pytest.mark.filterwarnings("ignore:The metric")
+def test_a_trial_that_the_metric_cannot_score_is_not_ranked(recordings):
+    top = 'task = "mine:MOTOR"\nmetric = "mine:CORRELATION"\nfolds = 2'
+    result = harness.run(experiment('learner = "mine:Zero"', trees(20, "raw"), top=top), data=".")
+    assert (by_learner()["mine:Zero"].status, by_learner()["mine:Zero"].score) == ("failed", None)
+    assert result.stack.scores.overall > 0.9
+
+
+def test_a_module_may_import_its_neighbours_in_every_command(home, breaths):
+    (home / "work").mkdir()
+    (home / "work/neighbour.py").write_text("from harness.metrics import RMSE")
+    (home / "work/scores.py").write_text("from neighbour import RMSE")
+    cli(
+        "run",
+        experiment(trees(), name="work/mine", top='task = "ventilator"\nmetric = "scores:RMSE"'),
+        "--data",
+        breaths,
+    )
+    assert "rmse" in cli("leaderboard").stderr

@@ -53,9 +53,23 @@ def test_a_parts_labels_do_not_reach_its_own_cross_fitted_predictions(method):
     parts = np.arange(len(truth)) % 3
     changed = np.where(parts == 0, predictions[:, 2] + 3, truth)
     one, other = (
-        _cross_fit(method, predictions[:, :, None], y[:, None], parts, "l1", math.inf) for y in (truth, changed)
+        _cross_fit(method, predictions[:, :, None], y[:, None], parts, parts >= 0, "l1", math.inf)
+        for y in (truth, changed)
     )
     np.testing.assert_array_equal(one[parts == 0], other[parts == 0])
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("seed", range(3))
+def test_the_level_of_a_folds_predictions_gives_no_skill(method, seed):
+    """With one group a fold, the mean of the other folds is an exact, falling function of the group's own label."""
+    random = np.random.default_rng(seed)
+    offsets, parts = random.normal(0, 5, 12), np.repeat(np.arange(12), 400)
+    truth = offsets[parts]
+    others = (offsets.sum() - truth) / 11
+    predictions = np.column_stack([others, others + random.normal(0, 1, len(parts))])
+    crossed = _cross_fit(method, predictions[:, :, None], truth[:, None], parts, parts >= 0, "l2", math.inf)
+    assert mean_loss("l2", crossed[:, 0] - truth) > 0.95 * truth.var()
 
 
 @pytest.mark.usefixtures("without_mlflow")
@@ -77,6 +91,9 @@ def test_trials_of_two_sweeps_stack_without_retraining(home, breaths):
     assert harness.stack(include=tuesday.stack.members).members == tuesday.stack.members
     with pytest.raises(harness.InputError, match="no finished trial"):
         harness.stack(include=["xgboost"], exclude=["xgboost"])
+
+    harness.stack(sweeps=["monday"])
+    assert harness.export(submission="out.csv").members == monday.stack.members
 
     harness.run(experiment(trees(), name="other"), data=breaths, folds=2)
     assert "different folds" in cli("stack", "--sweep", "monday", "--sweep", "other", expect=2).stderr

@@ -1,5 +1,6 @@
 """Budgets, misbehaving learners, and what a larger budget or a change does."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -50,7 +51,7 @@ def test_misbehaving_learners_are_stopped_and_recorded_and_the_sweep_goes_on(hom
 
 def test_hanging_features_are_stopped_too(home, breaths):
     path = experiment('learner = "constant"\nfeatures = ["raw", "mine:hanging_features"]')
-    harness.run(path, data=breaths, budget=14)
+    harness.run(path, data=breaths, budget=20)
     statuses = {entry.features: entry.status for entry in harness.leaderboard()}
     assert (statuses["raw"], statuses["mine:hanging_features"]) == ("finished", "timed_out")
 
@@ -93,6 +94,41 @@ def test_a_larger_budget_adds_folds_and_then_trials(home, breaths):
     assert before.items() < job_files(home).items()
 
 
+def test_a_failure_in_an_added_fold_does_not_lose_the_model(home, breaths):
+    path = experiment('learner = "mine:FailsInLastFold"', 'learner = "constant"')
+    short = harness.run(path, data=breaths, budget=10, cores=1)
+    larger = harness.run(path, data=breaths, budget=22, cores=1)
+    assert "FailsInLastFold" in short.stack.members[0]
+    assert larger.stack.scores.overall <= short.stack.scores.overall
+
+
+def test_time_that_a_failed_trial_leaves_goes_to_the_missing_folds(home, breaths):
+    harness.run(
+        experiment('learner = "mine:NeedsLongAndRaises"', 'learner = "constant"'), data=breaths, budget=30, cores=1
+    )
+    assert (by_learner()["constant"].status, by_learner()["constant"].folds) == ("finished", 3)
+
+
+def test_a_smaller_budget_in_between_does_not_end_a_sweep(home, breaths):
+    path = experiment(trees(), 'learner = "mine:FillsDisk"')
+    Path("disk-is-full").touch()
+    with pytest.raises(harness.HarnessError, match="full"):
+        harness.run(path, data=breaths, cores=1)
+    Path("disk-is-full").unlink()
+    for budget, status in ((1, "pending"), (120, "finished")):
+        harness.run(path, data=breaths, cores=1, budget=budget)
+        assert by_learner()["mine:FillsDisk"].status == status
+
+
+def test_a_trial_that_lost_time_is_marked_and_never_passes_for_a_full_one(home, breaths):
+    path = experiment('learner = "constant"\nseconds = 30')
+    first = harness.run(path, data=breaths).stack.members[0]
+    stored = home / f"mlruns/trials/{first}/fold-1/result.json"
+    stored.write_text(json.dumps(json.loads(stored.read_text()) | {"allowed_seconds": 2.0}))
+    assert by_learner()["constant"].reason == "A fold got 2.0 s of the 10 s planned."
+    assert harness.run(shutil.copy(path, "other.toml"), data=breaths).stack.members != [first]
+
+
 def test_a_budget_that_was_too_small_can_be_raised(home, breaths):
     with pytest.raises(harness.InputError, match="larger --budget"):
         harness.run(experiment(trees()), data=breaths, budget=0.5, submission="out.csv")
@@ -124,7 +160,7 @@ def test_features_are_built_once_for_all_sweeps(home, breaths):
     harness.run(experiment(trees(5)), data=breaths)
     built = {path: path.stat().st_mtime_ns for path in home.glob("mlruns/features/*/*.npy")}
     harness.run(experiment(trees(6)), data=breaths, folds=2)
-    assert len(built) == 2
+    assert len(built) == 1
     assert {path: path.stat().st_mtime_ns for path in home.glob("mlruns/features/*/*.npy")} == built
 
 

@@ -1,5 +1,7 @@
 """What the columns of a table mean, and what a valid prediction looks like."""
 
+import math
+import warnings
 from dataclasses import dataclass
 from typing import Literal
 
@@ -61,8 +63,15 @@ class Problem:
         return self.grid.nearest(prediction) if self.grid else prediction
 
     def score(self, metric: Metric, truth: np.ndarray, finished: np.ndarray) -> float:
-        return float(metric.measure(truth / self.target_scale, finished / self.target_scale))
+        """NaN where the metric is undefined, as a user's may be for a constant or for a group with one class."""
+        try:
+            score = float(metric.measure(truth / self.target_scale, finished / self.target_scale))
+        except Exception as error:
+            warnings.warn(f"The metric {metric.name} raised {error!r}", stacklevel=1)
+            return math.nan
+        return score if math.isfinite(score) else math.nan
 
     def scores_by(self, metric: Metric, truth: np.ndarray, finished: np.ndarray, codes: np.ndarray) -> dict[int, float]:
         present = np.flatnonzero(np.bincount(codes))
-        return {int(code): self.score(metric, truth[codes == code], finished[codes == code]) for code in present}
+        scores = {int(code): self.score(metric, truth[codes == code], finished[codes == code]) for code in present}
+        return {code: score for code, score in scores.items() if not math.isnan(score)}

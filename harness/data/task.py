@@ -27,6 +27,7 @@ class Task:
     metric: str = "rmse"
     target_kind: TargetKind = "numbers"
     feature_sets: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    solver: str | None = None  # names a Solver, which the feature set `recovery` then runs
     grid: Grid | None = None
     filler: float | None = None
     source: str = ""  # where to get the files
@@ -51,9 +52,9 @@ class Task:
         table = read_table(path, (columns.id, columns.sequence, *columns.inputs, *labels, *extra))
         return to_sequences(table, columns, labelled=labelled), table
 
-    def dataset(self, folder: Path, folds: int | str, fold_seed: int) -> Dataset:
+    def dataset(self, folder: Path, folds: int | list[str], fold_seed: int) -> Dataset:
         train_file, test_file = self.files(folder)
-        train, table = self.read(train_file, labelled=True, extra=[folds] if isinstance(folds, str) else [])
+        train, table = self.read(train_file, labelled=True, extra=[] if isinstance(folds, int) else folds)
         if not train.scored.any():
             raise InputError(f"{train_file} has no scored row with a value in {', '.join(self.columns.targets)}.")
         assignment = self._folds(train, table, folds, fold_seed)
@@ -69,7 +70,7 @@ class Task:
         grid = self.grid if self.grid and self.grid.holds(target) else None
         return Problem(self.columns, self.target_kind, tuple(scale.tolist()), grid, self.filler)
 
-    def _folds(self, train: Sequences, table: Table, folds: int | str, seed: int) -> np.ndarray:
+    def _folds(self, train: Sequences, table: Table, folds: int | list[str], seed: int) -> np.ndarray:
         useful = np.logical_or.reduceat(train.scored, train.offsets[:-1])
         if isinstance(folds, int):
             if (units := len(np.unique(train.groups[useful]))) < folds:
@@ -81,12 +82,13 @@ class Task:
             # Groups without labels are dealt last, so that they cannot fill a fold on their own.
             useful_group = np.isin(train.groups, train.groups[useful])
             return deal(train.groups, np.where(useful_group, strata, strata.max() + 1), folds, seed)
-        assignment = sequence_codes(table, folds, train)
+        assignment = combinations({name: sequence_codes(table, name, train) for name in folds}, len(train))[1]
+        column = ",".join(folds)
         count = int(assignment.max()) + 1
         if not 2 <= count <= MOST_FOLDS:
-            raise InputError(f"{table.path}: column {folds!r} makes {count} folds. It must make 2 to {MOST_FOLDS}.")
+            raise InputError(f"{table.path}: column {column!r} makes {count} folds. It must make 2 to {MOST_FOLDS}.")
         if len(np.unique(assignment[useful])) < count:
-            raise InputError(f"{table.path}: a value of {folds!r} has no scored row, so its fold cannot be scored.")
+            raise InputError(f"{table.path}: a value of {column!r} has no scored row, so its fold cannot be scored.")
         if len(np.unique(train.groups * count + assignment)) > len(np.unique(train.groups)):
-            raise InputError(f"{table.path}: column {folds!r} splits a value of {self.columns.group!r} between folds.")
+            raise InputError(f"{table.path}: column {column!r} splits a value of {self.columns.group!r} between folds.")
         return assignment

@@ -24,6 +24,7 @@ from harness.metrics import Metric
 from harness.plugins import Plugin
 from harness.sweep.records import Candidate
 
+RECOVERY = "recovery"
 _PACKAGE = Path(__file__).parents[1]
 # A checkout keeps them at its top; a wheel carries them inside the package.
 BUNDLED = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent / "experiments"
@@ -81,7 +82,7 @@ def load_experiment(path: Path, overrides: dict[str, Any]) -> Experiment:
         if not isinstance(metric.load(), Metric):
             raise InputError(f"{metric.name!r} is not a harness.metrics.Metric.")
     for name, section in file.features.items():
-        if name == "raw" or name in task.feature_sets:
+        if name in _built_in_sets(task):
             raise InputError(f"{path}: features.{name}: a built-in feature set has this name. Choose another.")
         for feature, formula in section.formulas.items():
             with _at(f"{path}: features.{name}.formulas.{feature}"):
@@ -92,6 +93,8 @@ def load_experiment(path: Path, overrides: dict[str, Any]) -> Experiment:
         key = f"{path}: trials[{number}]"
         with _at(f"{key}.features"):
             sets = [_feature_set(name, task, file.features) for name in trials.features]
+        if trials.solved_labels and not all(features.solver for features in sets):
+            raise InputError(f"{key}.solved_labels: needs features that include {RECOVERY!r}.")
         for learner in trials.learner:
             recipe = _recipe(learner, trials, task, key)
             for features in sets:
@@ -135,7 +138,16 @@ def _recipe(name: str, trials: TrialSection, task: Task, key: str) -> Recipe:
         if column not in task.columns.constants:
             hint = suggest(column, task.columns.constants)
             raise InputError(f"{key}.per: {column!r} is not one of the task's constants. {hint}")
-    return Recipe(plugin, settings, Grouping(tuple(trials.per), trials.min_sequences) if trials.per else None)
+    return Recipe(
+        plugin,
+        settings,
+        Grouping(tuple(trials.per), trials.min_sequences) if trials.per else None,
+        trials.solved_labels,
+    )
+
+
+def _built_in_sets(task: Task) -> list[str]:
+    return ["raw", *task.feature_sets, *([RECOVERY] if task.solver else [])]
 
 
 def _feature_set(name: str, task: Task, own: dict[str, FeatureSection], within: tuple[str, ...] = ()) -> FeatureSet:
@@ -143,6 +155,8 @@ def _feature_set(name: str, task: Task, own: dict[str, FeatureSection], within: 
         raise InputError(f"feature set {name!r} includes itself.")
     if name == "raw":
         return FeatureSet.raw(task.columns)
+    if name == RECOVERY and task.solver:
+        return FeatureSet(name, solver=Plugin.find("solver", task.solver))
     if name in task.feature_sets:
         return FeatureSet(name, dict(task.feature_sets[name]))
     if name in own:
@@ -153,5 +167,5 @@ def _feature_set(name: str, task: Task, own: dict[str, FeatureSection], within: 
     elif ":" in name:
         return FeatureSet(name, functions=(Plugin.find("feature function", name),))
     else:
-        raise InputError(f"Unknown feature set {name!r}. {suggest(name, ['raw', *task.feature_sets, *own])}")
+        raise InputError(f"Unknown feature set {name!r}. {suggest(name, [*_built_in_sets(task), *own])}")
     return FeatureSet.join(name, parts, task.columns.inputs)

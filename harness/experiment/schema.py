@@ -24,8 +24,10 @@ def _quantity(value: Any, units: dict[str, int], examples: str) -> float:
     return float(match[1]) * units[match[2]]
 
 
-def _folds(value: Any) -> int | str:
+def _folds(value: Any) -> int | list[str]:
     if isinstance(value, str) and not re.fullmatch(r"-?\d+", value):
+        return [name.strip() for name in value.split(",")]
+    if value and isinstance(value, list) and all(isinstance(name, str) for name in value):
         return value
     if not re.fullmatch(r"\d+", str(value)) or int(value) < 2:
         raise ValueError("give a whole number of at least 2, or the name of a column")
@@ -52,6 +54,7 @@ class TrialSection(Section):
     features: Names = Field(["raw"], min_length=1)
     per: Names = []
     min_sequences: Count = 20
+    solved_labels: bool = False
     share: Annotated[float, Field(gt=0)] = 1.0
     seconds: Seconds | None = None
     steps: Count | None = None
@@ -75,7 +78,7 @@ class Options(Section):
 
     budget: Seconds = 300.0
     seed: int = Field(0, ge=0)
-    folds: Annotated[int | str, BeforeValidator(_folds)] = 5
+    folds: Annotated[int | list[str], BeforeValidator(_folds)] = 5
     cores: Count | None = None
     memory: Bytes | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"

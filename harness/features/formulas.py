@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from harness.errors import InputError, suggest
-from harness.features.transforms import TRANSFORMS, Chunk
+from harness.features.transforms import FITTED, TRANSFORMS, Chunk
 
 _OPERATORS: dict[type, np.ufunc] = {
     ast.Add: np.add,
@@ -32,6 +32,10 @@ class Formula:
 
     function: Callable[..., np.ndarray]
     arguments: tuple["Formula | float | str", ...]
+
+    @property
+    def is_fitted(self) -> bool:
+        return self.function in FITTED or any(item.is_fitted for item in self.arguments if isinstance(item, Formula))
 
     def evaluate(self, chunk: Chunk, known: dict["Formula", np.ndarray]) -> np.ndarray:
         if self not in known:
@@ -79,6 +83,9 @@ def _call(name: str, arguments: list[ast.expr], inputs: Collection[str]) -> Form
     if name not in TRANSFORMS:
         raise InputError(f"Unknown transform {name!r}. {suggest(name, TRANSFORMS)}")
     parameters = list(inspect.signature(TRANSFORMS[name]).parameters.values())[1:]
+    key = []
+    if TRANSFORMS[name] in FITTED:  # its last parameter names what it has learnt
+        parameters, key = parameters[:-1], [f"{name}({', '.join(map(ast.unparse, arguments))})"]
     usage = f"{name}({', '.join(parameter.name for parameter in parameters)})"
     if len(arguments) != len(parameters):
         raise InputError(f"{name} was given {len(arguments)} arguments. Write {usage}.")
@@ -92,4 +99,4 @@ def _call(name: str, arguments: list[ast.expr], inputs: Collection[str]) -> Form
             kind = "a whole number" if parameter.annotation is int else "a number"
             raise InputError(f"In {usage}, {parameter.name} must be {kind}, not {ast.unparse(node)}.") from None
 
-    return Formula(TRANSFORMS[name], tuple(map(convert, parameters, arguments)))
+    return Formula(TRANSFORMS[name], (*map(convert, parameters, arguments), *key))

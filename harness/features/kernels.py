@@ -1,19 +1,11 @@
 """Per-sequence loops over flat values and offsets. None reads past its own sequence; NaN is a missing value."""
 
-from collections.abc import Callable
-
-import numba
 import numpy as np
 
-
-def _compiled(function: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
-    try:
-        return numba.njit(cache=True, error_model="numpy")(function)
-    except RuntimeError:  # no writable folder for the cache
-        return numba.njit(error_model="numpy")(function)
+from harness.features.compiling import compiled
 
 
-@_compiled
+@compiled
 def shift(values: np.ndarray, offsets: np.ndarray, steps: int, fill: float) -> np.ndarray:
     out = np.empty_like(values)
     for sequence in range(len(offsets) - 1):
@@ -23,7 +15,7 @@ def shift(values: np.ndarray, offsets: np.ndarray, steps: int, fill: float) -> n
     return out
 
 
-@_compiled
+@compiled
 def recur(values: np.ndarray, offsets: np.ndarray, keep: np.ndarray) -> np.ndarray:
     """state = keep * state + value, from zero. A missing value leaves the state as it was."""
     out = np.empty_like(values)

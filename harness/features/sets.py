@@ -11,10 +11,19 @@ from harness.data.schema import Columns
 from harness.data.sequences import Sequences
 from harness.errors import InputError
 from harness.features.formulas import Formula, parse
-from harness.features.transforms import Chunk
+from harness.features.solver import Solution
+from harness.features.transforms import Chunk, Fitted
 from harness.plugins import Plugin
 
 CHUNK_ROWS = 20_000  # keeps a chunk's intermediate columns in the processor's cache
+SAMPLE_SEQUENCES = 800  # for fitted transforms, whose cost can grow with the square of this
+
+
+@dataclass(frozen=True)
+class Context:
+    code: Path = Path()  # where copies of users' modules are
+    fitted: Fitted = field(default_factory=dict)
+    threads: int = 1
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,7 @@ class FeatureSet:
     name: str
     formulas: dict[str, str] = field(default_factory=dict)
     functions: tuple[Plugin, ...] = ()  # users' own: Chunk -> {name: one value a row}
+    solver: Plugin | None = None
 
     @classmethod
     def raw(cls, columns: Columns) -> "FeatureSet":
@@ -40,37 +50,66 @@ class FeatureSet:
                     seen.add(formula)
                     formulas[f"{feature} ({len(formulas)})" if feature in formulas else feature] = text
         functions = tuple(dict.fromkeys(function for part in parts for function in part.functions))
-        if not formulas and not functions:
+        solver = next((part.solver for part in parts if part.solver), None)
+        if not (formulas or functions or solver):
             raise InputError(f"Feature set {name!r} is empty. Give it formulas, or include another.")
-        return cls(name, formulas, functions)
+        return cls(name, formulas, functions, solver)
 
-    def blocks(self, data: Sequences, time: str, code: Path) -> Iterator[np.ndarray]:
+    @property
+    def plugins(self) -> tuple[Plugin, ...]:
+        return (*self.functions, *filter(None, [self.solver]))
+
+    def fit(self, train: Sequences, time: str) -> Fitted:
+        """What its transforms learn from the inputs of a bounded sample of sequences."""
+        chosen = np.zeros(len(train), dtype=bool)
+        chosen[np.random.default_rng(0).permutation(len(train))[:SAMPLE_SEQUENCES]] = True
+        rows, offsets = train.per_row(chosen), np.cumsum([0, *np.diff(train.offsets)[chosen]])
+        sample = Chunk({name: values[rows] for name, values in train.inputs.items()}, offsets, time, fitting=True)
+        _evaluate([formula for formula in self._parsed(train) if formula.is_fitted], sample)
+        return sample.fitted
+
+    def blocks(self, data: Sequences, time: str, context: Context) -> Iterator[np.ndarray]:
         """The float32 matrix (rows x features), a few whole sequences at a time. Undefined values are NaN."""
-        formulas = [parse(text, data.inputs) for text in self.formulas.values()]
-        functions = [plugin.load(code) for plugin in self.functions]
+        formulas = self._parsed(data)
+        functions = [plugin.load(context.code) for plugin in self.functions]
+        solver = self.solver and self.solver.load(context.code)
         starts = np.searchsorted(data.offsets, np.arange(0, data.rows, CHUNK_ROWS))
         for first, last in itertools.pairwise(np.unique([*starts, len(data)])):
             offsets = data.offsets[first : last + 1]
             inputs = {name: values[offsets[0] : offsets[-1]].copy() for name, values in data.inputs.items()}
-            chunk = Chunk(inputs, offsets - offsets[0], time)
-            known: dict[Formula, np.ndarray] = {}
-            with np.errstate(all="ignore"):
-                features = [formula.evaluate(chunk, known) for formula in formulas]
-                features += [values for function in functions for values in function(chunk).values()]
+            chunk = Chunk(inputs, offsets - offsets[0], time, context.threads, context.fitted)
+            features = _evaluate(formulas, chunk)
+            features += [values for function in functions for values in function(chunk).values()]
+            features += solver.solve(chunk) if solver else []
+            with np.errstate(over="ignore"):
                 block = np.array(features, dtype=np.float32)
             if block.shape[1:] != (chunk.offsets[-1],):
                 raise ValueError(f"Feature set {self.name!r} must give one value for each row.")
             block[np.isinf(block)] = np.nan
             yield np.ascontiguousarray(block.T)
 
-    def matrix(self, data: Sequences, time: str, code: Path) -> np.ndarray:
-        return np.concatenate(list(self.blocks(data, time, code)))
+    def matrix(self, data: Sequences, time: str, context: Context) -> np.ndarray:
+        return np.concatenate(list(self.blocks(data, time, context)))
 
-    def write(self, data: Sequences, time: str, code: Path, path: Path) -> None:
-        """Stream the matrix to an .npy file. (Through a memory map, a full disk would kill the process.)"""
+    def write(self, parts: Sequence[Sequences], time: str, context: Context, path: Path) -> None:
+        """Stream the parts' rows into one .npy file. (Through a memory map, a full disk would kill the process.)"""
         with path.open("wb") as file:
-            for number, block in enumerate(self.blocks(data, time, code)):
+            for number, block in enumerate(block for data in parts for block in self.blocks(data, time, context)):
                 if number == 0:
-                    header = {"descr": block.dtype.str, "fortran_order": False, "shape": (data.rows, block.shape[1])}
-                    np.lib.format.write_array_header_1_0(file, header)
+                    shape = (sum(data.rows for data in parts), block.shape[1])
+                    np.lib.format.write_array_header_1_0(
+                        file, {"descr": block.dtype.str, "fortran_order": False, "shape": shape}
+                    )
                 file.write(block.data)
+
+    def solution(self, targets: int, code: Path) -> Solution | None:
+        return Solution(len(self.solver.load(code).hints), targets) if self.solver else None
+
+    def _parsed(self, data: Sequences) -> list[Formula]:
+        return [parse(text, data.inputs) for text in self.formulas.values()]
+
+
+def _evaluate(formulas: list[Formula], chunk: Chunk) -> list[np.ndarray]:
+    known: dict[Formula, np.ndarray] = {}
+    with np.errstate(all="ignore"):
+        return [formula.evaluate(chunk, known) for formula in formulas]

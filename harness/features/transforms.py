@@ -1,10 +1,14 @@
 """The functions that a feature formula may call."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+
+from harness.features import shapes
+
+Fitted = dict[str, list[list[float]]]  # what each fitted transform has learnt
 
 
 @dataclass(frozen=True)
@@ -14,6 +18,9 @@ class Chunk:
     inputs: Mapping[str, np.ndarray]
     offsets: np.ndarray
     time: str
+    threads: int = 1
+    fitted: Fitted = field(default_factory=dict)
+    fitting: bool = False  # true of the sample from which `fitted` is filled in
 
     @cached_property
     def dt(self) -> np.ndarray:
@@ -86,6 +93,50 @@ def clip(chunk: Chunk, x: np.ndarray, low: float, high: float) -> np.ndarray:
     return np.clip(x, low, high)
 
 
+def normalise(chunk: Chunk, x: np.ndarray) -> np.ndarray:
+    largest = seq_max(chunk, np.abs(x))
+    return x / np.where(largest > 0, largest, 1)
+
+
+def trend(chunk: Chunk, x: np.ndarray, steps: int) -> np.ndarray:
+    time = chunk.inputs[chunk.time]
+    elapsed = time - chunk.shift(time, steps, np.nan)
+    return np.where(np.abs(elapsed) > 0, diff(chunk, x, steps) / elapsed, 0)
+
+
+def since(chunk: Chunk, x: np.ndarray) -> np.ndarray:
+    on = (x > 0).astype(np.float64)
+    still_on = on * lag(chunk, on, 1)
+    return chunk.recur(still_on * chunk.dt, still_on)
+
+
+def onset_regime(chunk: Chunk, x: np.ndarray) -> np.ndarray:
+    time = chunk.inputs[chunk.time]
+    start, end = first(chunk, time), seq_max(chunk, time)
+    pivot = seq_min(chunk, np.where(x > 0, time, end))
+    span = np.where(time < pivot, pivot - start, end - pivot)
+    return (time - pivot) / np.where(span > 0, span, 1)
+
+
+def peak_regime(chunk: Chunk, x: np.ndarray) -> np.ndarray:
+    return onset_regime(chunk, x == seq_max(chunk, x))
+
+
+def euclidean_shape(chunk: Chunk, x: np.ndarray, key: str) -> np.ndarray:
+    return _nearest_shape(chunk, x, key, "euclidean")
+
+
+def dtw_shape(chunk: Chunk, x: np.ndarray, key: str) -> np.ndarray:
+    return _nearest_shape(chunk, x, key, "dtw")
+
+
+def _nearest_shape(chunk: Chunk, x: np.ndarray, key: str, distance: shapes.Distance) -> np.ndarray:
+    curves = shapes.resample(x, chunk.offsets)
+    if chunk.fitting:
+        chunk.fitted[key] = shapes.mean_curves(curves, distance).tolist()
+    return chunk.spread(shapes.distances(curves, np.array(chunk.fitted[key]), distance).argmin(axis=1))
+
+
 def _elementwise(operation: np.ufunc) -> Callable[..., np.ndarray]:
     def transform(chunk: Chunk, x: np.ndarray) -> np.ndarray:
         return operation(x)
@@ -93,9 +144,11 @@ def _elementwise(operation: np.ufunc) -> Callable[..., np.ndarray]:
     return transform
 
 
+FITTED = (euclidean_shape, dtw_shape)
 _NAMED: tuple[Callable[..., np.ndarray], ...] = (
     *(lag, diff, dt, step, cumsum, integral, smooth),
     *(first, seq_max, seq_min, seq_mean, clip),
+    *(normalise, trend, since, onset_regime, peak_regime, *FITTED),
 )
 TRANSFORMS = {function.__name__: function for function in _NAMED} | {
     name: _elementwise(getattr(np, name)) for name in ("abs", "asinh", "exp", "log1p", "sqrt", "tanh")

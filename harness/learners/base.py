@@ -13,6 +13,7 @@ import numpy as np
 
 from harness.data.folds import deal
 from harness.data.sequences import Sequences, combinations
+from harness.features.solver import Solution
 from harness.metrics import Loss
 
 
@@ -27,11 +28,19 @@ class Examples:
     target: np.ndarray  # rows x targets; no columns at prediction time
     groups: np.ndarray
     constants: Mapping[str, np.ndarray]  # one value a sequence
+    solution: Solution | None = None
 
     @classmethod
-    def of(cls, data: Sequences, matrix: np.ndarray, constants: tuple[str, ...]) -> "Examples":
-        rows = np.arange(data.rows)
-        return cls(matrix, rows, data.offsets, data.scored, data.target, data.groups, data.first_values(constants))
+    def of(
+        cls,
+        data: Sequences,
+        matrix: np.ndarray,
+        constants: tuple[str, ...],
+        solution: Solution | None,
+        first_row: int = 0,
+    ) -> "Examples":
+        rows, values = first_row + np.arange(data.rows), data.first_values(constants)
+        return cls(matrix, rows, data.offsets, data.scored, data.target, data.groups, values, solution)
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -48,15 +57,27 @@ class Examples:
         rows = self.per_row(chosen)
         offsets = np.concatenate([[0], np.cumsum(np.diff(self.offsets)[chosen])])
         constants = {name: values[chosen] for name, values in self.constants.items()}
-        return Examples(
-            self.source,
-            self.source_rows[rows],
-            offsets,
-            self.scored[rows],
-            self.target[rows],
-            self.groups[chosen],
-            constants,
+        by_row = (self.source_rows[rows], offsets, self.scored[rows], self.target[rows])
+        return Examples(self.source, *by_row, self.groups[chosen], constants, self.solution)
+
+    def plus(self, other: "Examples") -> "Examples":
+        """These sequences and then the other's, which must have the same source."""
+        return replace(
+            self,
+            source_rows=np.concatenate([self.source_rows, other.source_rows]),
+            offsets=np.concatenate([self.offsets, self.offsets[-1] + other.offsets[1:]]),
+            scored=np.concatenate([self.scored, other.scored]),
+            target=np.concatenate([self.target, other.target]),
+            groups=np.concatenate([self.groups, self.groups.max() + 1 + other.groups]),
+            constants={
+                name: np.concatenate([values, other.constants[name]]) for name, values in self.constants.items()
+            },
         )
+
+    def solved(self) -> np.ndarray:
+        """Rows x targets: what the solver worked out from the inputs, and NaN elsewhere."""
+        assert self.solution
+        return self.source[self.source_rows, -self.solution.targets :]
 
     def without_labels(self) -> "Examples":
         return replace(self, target=np.empty((len(self.scored), 0)))
@@ -160,6 +181,10 @@ class Learner(ABC):
     @abstractmethod
     def predict(self, data: Examples, model: Path) -> np.ndarray:
         """Load the model, and predict the scored rows: scored rows x targets."""
+
+    def solved_rows(self, data: Examples, model: Path) -> np.ndarray:
+        """Which scored rows `predict` takes from a solver."""
+        return np.zeros(int(data.scored.sum()), dtype=bool)
 
 
 def positive(default: Any, **bounds: float) -> Any:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 METRICS = {"l1": "mae", "l2": "rmse"}  # its mse reaches CatBoost as a slow Python function
 CATBOOST_LOSSES = {"l1": "MAE", "l2": "RMSE"}
 REPORT_SUFFIXES = (".md", ".png", ".html")
+REPORT_SECONDS = 1.0
 MODEL_SHARE = 0.25  # of the allowance, at most, for one of mljar's models
 
 
@@ -48,7 +49,7 @@ class Mljar(RowLearner):
         if searching:
             # mljar ensembles and draws its report after its limit, and then all its members predict.
             ratio = 0.15 * allowance.predict_rows / len(fit.y)
-            allowance.reserve = 1 + max(allowance.left(), 0) * (0.05 + ratio / (1 + ratio))
+            allowance.reserve = REPORT_SECONDS + max(allowance.left(), 0) * (0.05 + ratio / (1 + ratio))
         search = AutoML(
             results_path=str(folder),
             mode="Compete",
@@ -85,6 +86,7 @@ class Mljar(RowLearner):
                 if allowance.left() <= 0:
                     raise OutOfTime("mljar finished no model.") from error
                 raise
+        allowance.reserve -= REPORT_SECONDS if searching else 0
         _separate_report(folder, self.setup.loss, output)
 
     def predict_target(self, x: np.ndarray, model: Path) -> np.ndarray:

@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 
 from harness.learners.base import Examples, Learner, Setup
 from harness.learners.per_group import Grouping, PerGroup
+from harness.learners.solved import Solved
 from harness.plugins import Plugin
 
 
@@ -17,11 +18,13 @@ class Recipe:
     learner: Plugin
     settings: dict[str, Any]  # complete, so that changed defaults never change a stored model
     grouping: Grouping | None = None
+    solved_labels: bool = False
 
-    def build(self, setup: Setup, code: Path) -> Learner:
+    def build(self, setup: Setup, code: Path, test: Examples | None = None) -> Learner:
         kind = self.learner.load(code)
         learner = kind(TypeAdapter(kind.Settings).validate_python(self.settings), setup)
-        return PerGroup(learner, self.grouping) if self.grouping else learner
+        learner = PerGroup(learner, self.grouping) if self.grouping else learner
+        return Solved(learner, test if self.solved_labels else None) if test and test.solution else learner
 
 
 def checked_prediction(learner: Learner, data: Examples, model: Path, targets: int) -> np.ndarray:

@@ -1,15 +1,17 @@
 """The base of learners that see independent rows, and fit one model for each target."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from harness.files import read_json, write_json
 from harness.learners.base import Allowance, Examples, Learner, Output
+from harness.learners.neighbours import Neighbours
 
 MOST_BAGS = 10
+FEWEST_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -18,11 +20,29 @@ class Rows:
     y: np.ndarray
 
 
+def _table(data: Examples, wanted: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The features of the wanted rows, and the guess that a model corrects: from any solved neighbours."""
+    x = data.features(wanted)
+    if data.solution is None:
+        return x, np.tile(centre, (len(x), 1))
+    neighbours = Neighbours.of(data.solved(), data.offsets)
+    between = neighbours.between[wanted]
+    x = np.column_stack([x, between, neighbours.differences[wanted], neighbours.nearness[wanted]])
+    return x, np.where(np.isnan(between), centre, between)
+
+
+def _needed(data: Examples) -> np.ndarray:
+    """The scored rows that no solver has answered."""
+    return data.scored & np.isnan(data.solved()).any(axis=1) if data.solution else data.scored
+
+
 class RowLearner(Learner):
     def fit(self, train: Examples, allowance: Allowance, output: Output) -> None:
         """A model that converges early is bagged: fitted again on other splits, for as long as the time allows."""
         # Standardised, because the libraries' thresholds and penalties are in the target's units.
         centre, spread = train.target[train.scored].mean(axis=0), train.target[train.scored].std(axis=0)
+        if _needed(train).sum() >= FEWEST_ROWS:
+            train = replace(train, scored=_needed(train))
         for bag in range(1 if allowance.steps else MOST_BAGS):
             left = allowance.left()
             self._fit_bag(train.split(self.setup.seed + bag), centre, spread, allowance, output.part(f"bag-{bag}"))
@@ -40,10 +60,13 @@ class RowLearner(Learner):
         allowance: Allowance,
         output: Output,
     ) -> None:
-        parts = [Rows(part.features(part.scored), part.target[part.scored]) for part in split]
+        parts = []
+        for part in split:
+            x, guess = _table(part, part.scored, centre)
+            parts.append(Rows(x, part.target[part.scored] - guess))
         varying = np.flatnonzero(spread > 0)
         for done, column in enumerate(varying):
-            fit, check = (Rows(part.x, (part.y[:, column] - centre[column]) / spread[column]) for part in parts)
+            fit, check = (Rows(part.x, part.y[:, column] / spread[column]) for part in parts)
             own = output.part(f"target-{column}")
             with allowance.part(1 / (len(varying) - done), allowance.predict_rows) as share:
                 self.fit_target(fit, check, share, own)
@@ -51,11 +74,12 @@ class RowLearner(Learner):
 
     def predict(self, data: Examples, model: Path) -> np.ndarray:
         targets = read_json(model / "targets.json")
-        x = data.features(data.scored)
-        prediction = np.tile(targets["centre"], (len(x), 1))
-        for column in np.flatnonzero(targets["spread"]):
+        x, prediction = _table(data, data.scored, np.array(targets["centre"]))
+        needed = _needed(data)[data.scored]
+        x = x[needed] if data.solution else x
+        for column in np.flatnonzero(targets["spread"]) if len(x) else ():
             bags = [self.predict_target(x, model / f"bag-{bag}" / f"target-{column}") for bag in range(targets["bags"])]
-            prediction[:, column] += targets["spread"][column] * np.mean(bags, axis=0)
+            prediction[needed, column] += targets["spread"][column] * np.mean(bags, axis=0)
         return prediction
 
     @abstractmethod

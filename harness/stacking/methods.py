@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from harness.metrics import Loss, mean_loss
+from harness.metrics import Loss, best_constant, mean_loss
 
 Parameters = dict[str, Any]
 BLEND_ROUNDS = 40
@@ -40,27 +40,40 @@ def fit_median(predictions: np.ndarray, truth: np.ndarray, loss: Loss) -> Parame
 
 
 def fit_linear(predictions: np.ndarray, truth: np.ndarray, loss: Loss) -> Parameters:
-    """Linear regression; for absolute error, by iteratively reweighted least squares."""
+    """Regression with weights of at least zero; for absolute error, by iteratively reweighted least squares.
+
+    A fold's predictions sink as its labels rise, since they come from the other folds. A negative weight would
+    turn that into skill that no test set has.
+    """
+    from scipy.optimize import nnls
+
     members = _best_trials(predictions, truth, loss)
-    centre, spread = truth.mean(), truth.std() or 1.0
-    design = np.column_stack([(predictions[:, members] - centre) / spread, np.ones(len(truth))])
-    target, weights = (truth - centre) / spread, np.ones(len(truth))
+    table, emphasis = np.column_stack([predictions[:, members], truth]), np.ones(len(truth))
     for _ in range(20 if loss == "l1" else 1):
-        weighted = design.T * (weights / weights.sum())
-        # The small ridge keeps near-copies of one trial from getting huge opposite weights.
-        solution = np.linalg.solve(weighted @ design + 1e-6 * np.eye(design.shape[1]), weighted @ target)
-        residual = np.abs(design @ solution - target)
-        weights = 1 / np.maximum(residual, 0.01 * residual.mean() + 1e-12)
-    intercept = centre * (1 - solution[:-1].sum()) + spread * solution[-1]
-    return {"members": members.tolist(), "weights": solution[:-1].tolist(), "intercept": float(intercept)}
+        centre = emphasis @ table / emphasis.sum()
+        triangle = np.asarray(np.linalg.qr((table - centre) * np.sqrt(emphasis)[:, None], mode="r"))
+        weights = nnls(triangle[:, :-1], triangle[:, -1])[0]
+        intercept = centre[-1] - centre[:-1] @ weights
+        residual = np.abs(table[:, :-1] @ weights + intercept - truth)
+        emphasis = 1 / np.maximum(residual, 0.01 * residual.mean() + 1e-12)
+    used = np.flatnonzero(weights) if weights.any() else [0]
+    return {"members": members[used].tolist(), "weights": weights[used].tolist(), "intercept": float(intercept)}
 
 
 def fit_boosted(predictions: np.ndarray, truth: np.ndarray, loss: Loss) -> Parameters:
-    """Small trees that correct the blend, from where the trials disagree with it."""
+    """Small trees that correct the blend, from where the trials disagree with it.
+
+    Trials without skill are left out: all that trees could read from them is which fold a row is in.
+    """
     import lightgbm
 
-    blend = fit_blend(predictions, truth, loss)
-    members = np.union1d(blend["members"], _best_trials(predictions, truth, loss)[:6])
+    losses = mean_loss(loss, predictions - truth[:, None], axis=0)
+    skilled = np.flatnonzero(losses < 0.95 * mean_loss(loss, best_constant(loss, truth) - truth))
+    if len(skilled) == 0:
+        return fit_blend(predictions, truth, loss)
+    blend = fit_blend(predictions[:, skilled], truth, loss)
+    blend["members"] = skilled[blend["members"]]
+    members = np.union1d(blend["members"], skilled[np.argsort(losses[skilled])[:6]])
     weights = np.zeros(len(members))
     weights[np.searchsorted(members, blend["members"])] = blend["weights"]
     base, features = _disagreement(predictions[:, members], weights)
@@ -104,7 +117,7 @@ def _combine(method: str, parameters: Parameters, predictions: np.ndarray) -> np
     chosen = predictions[:, parameters["members"]].astype(np.float64)
     if method in ("single", "median"):
         return np.median(chosen, axis=1)
-    if method != "boosted":
+    if "trees" not in parameters:
         return (chosen * parameters["weights"]).sum(axis=1) + parameters.get("intercept", 0.0)
     import lightgbm
 

@@ -9,7 +9,8 @@ import numpy as np
 from harness.data.schema import Problem
 from harness.data.sequences import Sequences
 from harness.errors import InputError
-from harness.features.sets import FeatureSet
+from harness.features.sets import Context, FeatureSet
+from harness.features.transforms import Fitted
 from harness.files import atomic, check_format, check_output, file_digest, files_under, read_json, write_json
 from harness.learners.base import Examples, Setup
 from harness.learners.recipe import Recipe, checked_prediction, mean_of_folds
@@ -29,6 +30,7 @@ class Member:
     trial: str
     recipe: Recipe
     features: FeatureSet
+    fitted: Fitted
     pickled: bool
 
 
@@ -47,6 +49,7 @@ class Model:
     members: list[Member]
     method: str
     parameters: list[Parameters]
+    solved_by: int | None
     files: dict[str, str]  # the hash of each
 
     @classmethod
@@ -69,17 +72,26 @@ class Model:
         """Raw predictions for the scored rows."""
         columns, code = self.problem.columns, folder / "code"
         predictions: dict[str, np.ndarray] = {}
+        solved: dict[str, np.ndarray] = {}
         for first in self.members:  # one feature matrix at a time, for all the members that use it
             if first.trial in predictions:
                 continue
-            examples = Examples.of(data, first.features.matrix(data, columns.time, code), columns.constants)
-            for member in (each for each in self.members if each.features == first.features):
-                learner = member.recipe.build(Setup(self.loss, threads=threads), code)
-                models = (_member_folder(folder, member.trial, fold) for fold in range(self.folds))
+            matrix = first.features.matrix(data, columns.time, Context(code, first.fitted, threads))
+            examples = Examples.of(data, matrix, columns.constants, first.features.solution(len(columns.targets), code))
+            for member in (
+                each for each in self.members if (each.features, each.fitted) == (first.features, first.fitted)
+            ):
+                learner = member.recipe.build(Setup(self.loss, threads=threads), code, examples)
+                models = [_member_folder(folder, member.trial, fold) for fold in range(self.folds)]
                 folds = [checked_prediction(learner, examples, model, len(columns.targets)) for model in models]
                 predictions[member.trial] = mean_of_folds(folds)
+                solved[member.trial] = np.logical_and.reduce([learner.solved_rows(examples, model) for model in models])
         ordered = np.stack([predictions[member.trial] for member in self.members], axis=1)
-        return combine(self.method, self.parameters, ordered)
+        combined = combine(self.method, self.parameters, ordered)
+        if self.solved_by is not None:
+            rows = solved[self.members[self.solved_by].trial]
+            combined[rows] = ordered[rows, self.solved_by]
+        return combined
 
 
 def check_model_folder(folder: Path) -> None:
@@ -102,7 +114,11 @@ def write_model(results: Results, winner: Winner, folder: Path) -> Model:
         for trial in winner.members:
             candidate = results.trials[trial].candidate
             pickled = candidate.recipe.learner.load(store.code).pickles
-            members.append(Member(trial, candidate.recipe, candidate.features, pickled))
+            members.append(
+                Member(
+                    trial, candidate.recipe, candidate.features, read_json(store.job(trial, 0) / "fitted.json"), pickled
+                )
+            )
             for plugin in candidate.plugins:
                 plugin.keep_copy(draft / "code", store.code)
             for fold in range(results.folds):
@@ -121,6 +137,7 @@ def write_model(results: Results, winner: Winner, folder: Path) -> Model:
             members=members,
             method=winner.method,
             parameters=winner.parameters,
+            solved_by=winner.solved_by,
             files={path.relative_to(draft).as_posix(): file_digest(path) for path in files_under(draft)},
         )
         write_json(draft / MANIFEST, asdict(model))

@@ -25,11 +25,21 @@ class Winner:
     score: float
     held_out: np.ndarray
     test: np.ndarray
+    solved_by: int | None = None
 
     @classmethod
     def of_stack(cls, results: Results, stack: Stack) -> "Winner":
         held_out, test = (np.load(results.store.stacks / stack.id / f"{name}.npy") for name in ("held_out", "test"))
-        return cls(stack.id, stack.members, stack.method, stack.parameters, stack.scores.overall, held_out, test)
+        return cls(
+            stack.id,
+            stack.members,
+            stack.method,
+            stack.parameters,
+            stack.scores.overall,
+            held_out,
+            test,
+            stack.solved_by,
+        )
 
     @classmethod
     def of_trial(cls, results: Results, name: str) -> "Winner":

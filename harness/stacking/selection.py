@@ -42,24 +42,37 @@ def make_stack(
     held_out = np.stack([results.held_out(trial) for trial in trials], axis=1)
 
     singles = [results.trial_scores(trial).overall for trial in trials]
-    best = min(range(len(trials)), key=lambda number: rank(singles[number]))
-    method, prediction, scores = "single", held_out[:, best], {"single": singles[best]}
-    parameters: list[Parameters] = [{"members": [best]}] * held_out.shape[2]
-    parts = _cross_fit_parts(results)
-    with threadpool_limits(1):
-        for name in METHODS if len(trials) > 1 and parts.max() > 0 else ():
-            if (crossed := _cross_fit(name, held_out, results.truth, parts, loss, deadline)) is None:
-                break
-            scores[name] = results.score(crossed)
-            if rank(scores[name]) < rank(scores[method]) - LEAST_GAIN * abs(scores[method]):
-                method, prediction = name, crossed
-        if method != "single":
-            parameters = _fit(method, held_out, results.truth, np.arange(len(parts)), loss)
+    ranked = sorted(range(len(trials)), key=lambda number: rank(singles[number]))
+    # Solved rows are written over whatever the meta-learner gives, so it is fitted on the others.
+    solver = next((number for number in ranked if results.solved(trials[number])), None)
+    solved = None if solver is None else results.solved(trials[solver])
+    unsolved = ~solved[0] if solved else np.ones(len(held_out), dtype=bool)
 
-    used = sorted({member for each in parameters for member in each["members"]})
+    def overwritten(prediction: np.ndarray) -> np.ndarray:
+        return prediction if solver is None else np.where(unsolved[:, None], prediction, held_out[:, solver])
+
+    method, prediction = "single", overwritten(held_out[:, ranked[0]])
+    parameters: list[Parameters] = [{"members": [ranked[0]]}] * held_out.shape[2]
+    scores, parts = {method: results.score(prediction)}, _cross_fit_parts(results)
+    with threadpool_limits(1):
+        for name in METHODS if len(trials) > 1 and len(np.unique(parts[unsolved])) > 1 else ():
+            if (crossed := _cross_fit(name, held_out, results.truth, parts, unsolved, loss, deadline)) is None:
+                break
+            scores[name] = results.score(overwritten(crossed))
+            if rank(scores[name]) < rank(scores[method]) - LEAST_GAIN * abs(scores[method]):
+                method, prediction = name, overwritten(crossed)
+        if method != "single":
+            parameters = _fit(method, held_out, results.truth, np.flatnonzero(unsolved), loss)
+
+    used = sorted(
+        {member for each in parameters for member in each["members"]} | ({solver} if solver is not None else set())
+    )
     parameters = [each | {"members": [used.index(member) for member in each["members"]]} for each in parameters]
-    members = [trials[number] for number in used]
-    test = combine(method, parameters, np.stack([results.test(trial) for trial in members], axis=1))
+    members, solved_by = [trials[number] for number in used], None if solver is None else used.index(solver)
+    tests = np.stack([results.test(trial) for trial in members], axis=1)
+    test = combine(method, parameters, tests)
+    if solved:
+        test[solved[1]] = tests[solved[1], solved_by]
     stack = Stack(
         id=f"stack-{digest(sorted(results.names), results.folds, members, method, parameters)[:8]}",
         sweeps=results.names,
@@ -68,7 +81,9 @@ def make_stack(
         members=members,
         method=method,
         parameters=parameters,
-        scores=results.scores(prediction),
+        solved_by=solved_by,
+        recovery=None if solver is None else results.entry(results.trials[trials[solver]]).recovery,
+        scores=results.scores(prediction, solved[0] if solved else None),
         method_scores=scores,
         seconds=time.monotonic() - began,
     )
@@ -100,14 +115,20 @@ def _cross_fit_parts(results: Results) -> np.ndarray:
 
 
 def _cross_fit(
-    method: str, held_out: np.ndarray, truth: np.ndarray, parts: np.ndarray, loss: Loss, deadline: float
+    method: str,
+    held_out: np.ndarray,
+    truth: np.ndarray,
+    parts: np.ndarray,
+    usable: np.ndarray,
+    loss: Loss,
+    deadline: float,
 ) -> np.ndarray | None:
     """Predict each part with members and weights that were chosen on the others."""
     prediction = np.empty_like(truth)
     for part in range(parts.max() + 1):
         if time.monotonic() > deadline:
             return None
-        parameters = _fit(method, held_out, truth, np.flatnonzero(parts != part), loss)
+        parameters = _fit(method, held_out, truth, np.flatnonzero(usable & (parts != part)), loss)
         prediction[parts == part] = combine(method, parameters, held_out[parts == part])
     return prediction
 

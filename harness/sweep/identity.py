@@ -11,7 +11,7 @@ from harness.files import digest
 from harness.plugins import source_version
 from harness.sweep.records import Candidate, Sweep, Trial
 
-_FEATURE_CODE = ("features/*.py",)
+_FEATURE_CODE = ("features/*.py", "tasks/**/*.py")
 _FITTING_CODE = (*_FEATURE_CODE, "learners/**/*.py", "data/folds.py", "metrics.py", "sweep/jobs.py")
 
 
@@ -21,19 +21,19 @@ def sweep_name(experiment: Experiment, data_id: str, folds_id: str) -> str:
     return _name([experiment.name], digest(data_id, folds_id, experiment.file.seed, plugins, candidates))
 
 
-def make_trial(sweep: Sweep, candidate: Candidate, seed: int, seconds: float) -> Trial:
+def make_trial(sweep: Sweep, candidate: Candidate, seed: int, seconds: float, attempt: int) -> Trial:
     recipe, features = candidate.recipe, candidate.features
     allowance = {"steps": candidate.steps} if candidate.steps else {"seconds": seconds}
     problem = (sweep.data_id, sweep.folds_id, asdict(sweep.metric))
-    identity = digest(problem, asdict(recipe), asdict(features), seed, allowance, _code(candidate))
+    identity = digest(problem, asdict(recipe), asdict(features), seed, allowance, attempt, _code(candidate))
     grouping = ["per", *recipe.grouping.by] if recipe.grouping else []
     words = [recipe.learner.name.rpartition(":")[2], *grouping, re.sub(r"[\w.]+:", "", features.name)]
     return Trial(_name(words, identity), candidate, seed, seconds)
 
 
 def features_key(data_id: str, features: FeatureSet) -> str:
-    functions = [asdict(plugin) for plugin in features.functions]
-    return digest(data_id, list(features.formulas.values()), functions, source_version(*_FEATURE_CODE))
+    plugins = [asdict(plugin) for plugin in features.plugins]
+    return digest(data_id, list(features.formulas.values()), plugins, source_version(*_FEATURE_CODE))
 
 
 def _code(candidate: Candidate) -> list[str]:

@@ -1,5 +1,6 @@
 """The work that a worker does: building features, and fitting one trial on one fold."""
 
+import shutil
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 
 from harness.data.dataset import Dataset
 from harness.data.sequences import map_array
-from harness.features.sets import FeatureSet
+from harness.features.sets import Context, FeatureSet
 from harness.files import files_under, write_json
 from harness.learners.base import Allowance, Examples, Output, Setup
 from harness.learners.recipe import checked_prediction
@@ -37,8 +38,10 @@ def perform(job: Job, seconds: float, folder: Path) -> None:
     dataset = Dataset.load(Path(job.inputs["dataset"]), job.arguments["folds_id"])
     if job.action == "features":
         features = restore(FeatureSet, job.arguments["features"])
-        for name, data in (("train", dataset.train), ("test", dataset.test)):
-            features.write(data, dataset.problem.columns.time, Path(job.inputs["code"]), folder / f"{name}.npy")
+        time_column = dataset.problem.columns.time
+        context = Context(Path(job.inputs["code"]), features.fit(dataset.train, time_column), job.threads)
+        features.write([dataset.train, dataset.test], time_column, context, folder / "matrix.npy")
+        write_json(folder / "fitted.json", context.fitted)
     else:
         _fit(job, dataset, deadline, folder)
 
@@ -46,16 +49,17 @@ def perform(job: Job, seconds: float, folder: Path) -> None:
 def _fit(job: Job, dataset: Dataset, deadline: float, folder: Path) -> None:
     trial, fold = restore(Trial, job.arguments["trial"]), job.arguments["fold"]
     columns = dataset.problem.columns
-    train, test = (
-        Examples.of(data, map_array(Path(job.inputs["features"]) / f"{name}.npy"), columns.constants)
-        for name, data in (("train", dataset.train), ("test", dataset.test))
-    )
+    code, features = Path(job.inputs["code"]), Path(job.inputs["features"])
+    matrix, solution = map_array(features / "matrix.npy"), trial.candidate.features.solution(len(columns.targets), code)
+    train = Examples.of(dataset.train, matrix, columns.constants, solution)
+    test = Examples.of(dataset.test, matrix, columns.constants, solution, first_row=dataset.train.rows)
+    shutil.copy(features / "fitted.json", folder)  # an export needs it, and the cache may be gone by then
     unseen = {"held_out": train.take(dataset.folds == fold), "test": test}
     train = train.take(dataset.folds != fold)
 
     seed = (trial.seed * 101 + fold) % 1_000_003
     setup = Setup(job.arguments["loss"], seed, job.threads, job.arguments["device"])
-    learner = trial.candidate.recipe.build(setup, Path(job.inputs["code"]))
+    learner = trial.candidate.recipe.build(setup, code, test)
     rows = sum(int(data.scored.sum()) for data in unseen.values())
     steps = trial.candidate.steps
     output = Output(folder / "model", folder / "artifacts")
@@ -64,6 +68,8 @@ def _fit(job: Job, dataset: Dataset, deadline: float, folder: Path) -> None:
     began = time.monotonic()
     for name, data in unseen.items():
         np.save(folder / f"{name}.npy", checked_prediction(learner, data, output.model, len(columns.targets)))
+        if solution:
+            np.save(folder / f"{name}_solved.npy", learner.solved_rows(data, output.model))
     measures = {
         "predict_seconds": time.monotonic() - began,
         "model_bytes": sum(path.stat().st_size for path in files_under(output.model)),

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import os
 import threading
 import time
 from dataclasses import asdict, dataclass
@@ -52,9 +53,9 @@ class Launch:
     started: float
 
     def run(self) -> RunResult:
-        dataset, simulated = self._read()
+        dataset, files = self._read()
         with self.store.writing():
-            sweep = self._open(dataset, simulated)
+            sweep = self._open(dataset, files)
             clock = Clock(self.experiment.file.budget, sweep.spent, self.started)
             mirror: Mirror | None = None
             runner = Runner(
@@ -96,14 +97,14 @@ class Launch:
 
     def describe(self) -> list[str]:
         """Roles, folds and planned trials, with nothing trained."""
-        dataset, simulated = self._read()
+        dataset, files = self._read()
         columns, candidates, budget = dataset.problem.columns, self.experiment.candidates, self.experiment.file.budget
         planner = Planner(self._cores(), dataset.fold_count, int(dataset.train.scored.sum()))
         folds, times = planner.first_round(candidates, budget - closing_seconds(dataset, len(candidates), budget))
         roles = (
             (role, names if isinstance(names, tuple) else (names,)) for role, names in asdict(columns).items() if names
         )
-        lines = [_data_line(dataset, simulated), *(f"{role}: {', '.join(names)}" for role, names in roles)]
+        lines = [_data_line(dataset, is_simulated(files[0])), *(f"{role}: {', '.join(names)}" for role, names in roles)]
         sizes = ", ".join(str(int((dataset.folds == fold).sum())) for fold in range(dataset.fold_count))
         lines += [f"folds: {sizes} sequences", f"On {folds} folds of a new sweep, less the time to start:"]
         for candidate, seconds in zip(candidates, times, strict=True):
@@ -116,7 +117,7 @@ class Launch:
     def _cores(self) -> int:
         return min(self.experiment.file.cores or usable_cores(), usable_cores())
 
-    def _read(self) -> tuple[Dataset, bool]:
+    def _read(self) -> tuple[Dataset, tuple[Path, Path]]:
         task, file = self.experiment.task.load(), self.experiment.file
         folder = self._data_folder(task)
         files = task.files(folder)
@@ -141,7 +142,7 @@ class Launch:
             raise InputError(f"A budget of {file.budget:g} s is too small even to read {folder}. Raise --budget.")
         if isinstance(outcome[0], Exception):
             raise outcome[0]
-        return outcome[0], is_simulated(files[0])
+        return outcome[0], files
 
     def _data_folder(self, task: Task) -> Path:
         file = self.experiment.file
@@ -157,8 +158,8 @@ class Launch:
                 write_simulation(task, file.simulate.train, file.simulate.test, file.simulate.seed, draft)
         return folder
 
-    def _open(self, dataset: Dataset, simulated: bool) -> Sweep:
-        experiment = self.experiment
+    def _open(self, dataset: Dataset, files: tuple[Path, Path]) -> Sweep:
+        experiment, simulated = self.experiment, is_simulated(files[0])
         dataset.save(self.store.dataset(dataset.data_id))
         learners = (plugin for candidate in experiment.candidates for plugin in candidate.plugins)
         for plugin in (experiment.task, experiment.metric, *learners):
@@ -167,7 +168,7 @@ class Launch:
         known = self.store.sweep(name)
         self.progress.say(f"Sweep {name}" + (f", of which {known.spent:.0f} s are spent" if known else ""))
         self.progress.say(_data_line(dataset, simulated))
-        return known or Sweep(
+        sweep = known or Sweep(
             name=name,
             experiment=experiment.name,
             task=experiment.task,
@@ -178,6 +179,11 @@ class Launch:
             seed=experiment.file.seed,
             simulated=simulated,
         )
+        paths = (experiment.path.parent, experiment.path, *files)
+        sweep.experiment_folder, *sweep.input_files = (
+            os.path.relpath(path.resolve(), self.store.home) for path in paths
+        )
+        return sweep
 
     def _conclude(self, results: Results, clock: Clock) -> Stack:
         writing = closing_seconds(results.dataset, 0, 0)

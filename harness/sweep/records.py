@@ -2,6 +2,7 @@
 
 import functools
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -27,7 +28,11 @@ class Candidate:
 
     @property
     def plugins(self) -> tuple[Plugin, ...]:
-        return (self.recipe.learner, *self.features.functions)
+        return (self.recipe.learner, *self.features.plugins)
+
+    @property
+    def preload(self) -> tuple[str, ...]:
+        return tuple(self.recipe.learner.load().preload)
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,11 @@ class Trial:
     candidate: Candidate
     seed: int
     seconds: float  # for each fold
+
+    def was_cut(self, jobs: Sequence["JobResult | None"]) -> bool:
+        """Whether a fold was fitted in much less time than was planned, as after an interruption."""
+        finished = (job for job in jobs if job and job.status == "finished" and not self.candidate.steps)
+        return any(job.allowed_seconds < 0.8 * self.seconds for job in finished)
 
 
 @dataclass(frozen=True)
@@ -70,6 +80,9 @@ class Sweep:
     fold_count: int
     seed: int
     simulated: bool
+    # Relative to the home. They only find users' modules and protect their files, and may no longer exist.
+    experiment_folder: str = "."
+    input_files: list[str] = field(default_factory=list)
     state: Literal["running", "interrupted", "finished", "failed"] = "running"
     created: float = field(default_factory=time.time)
     touched: float = 0.0
@@ -86,8 +99,10 @@ class Sweep:
 @dataclass(frozen=True)
 class Scores:
     overall: float
-    by_fold: list[float]
+    by_fold: list[float | None]
     by_group: dict[str, float]
+    solved_share: float | None = None  # of the rows, if any were solved from the inputs
+    unsolved: float | None = None  # the score on the other rows
 
 
 @dataclass(frozen=True)
@@ -99,6 +114,8 @@ class Stack:
     members: list[str]  # those that it uses
     method: str
     parameters: list[dict[str, Any]]  # the fitted meta-learner of each target
+    solved_by: int | None  # the member whose solved rows are written over the meta-learner's output
+    recovery: str | None  # the name of that member's solver
     scores: Scores
     method_scores: dict[str, float]  # cross-fitted, of every method that was tried
     seconds: float

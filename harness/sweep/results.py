@@ -1,8 +1,10 @@
 """Reading what sweeps have stored: scores, predictions and the leaderboard."""
 
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -32,11 +34,23 @@ class Entry:
     simulated: bool
     per: list[str] = field(default_factory=list)
     reason: str = ""
-    fold_scores: list[float] = field(default_factory=list)
+    fold_scores: list[float | None] = field(default_factory=list)
     group_scores: dict[str, float] = field(default_factory=dict)
     peak_memory: int | None = None
     model_bytes: int | None = None
     predict_seconds: float | None = None
+    recovery: str | None = None  # the solver that it uses
+    solved_share: float | None = None
+    unsolved_score: float | None = None
+
+
+def _details(scores: Scores) -> dict[str, Any]:
+    return {
+        "fold_scores": scores.by_fold,
+        "group_scores": scores.by_group,
+        "solved_share": scores.solved_share,
+        "unsolved_score": scores.unsolved,
+    }
 
 
 class Results:
@@ -78,14 +92,14 @@ class Results:
         return self.dataset.train.per_row(self.dataset.folds)[self.rows]
 
     def describe(self) -> str:
-        sweep = self.latest
+        sweeps = f"{'Sweeps' if len(self.names) > 1 else 'Sweep'} {', '.join(self.names)}"
+        simulated = ", SIMULATED data" if self.latest.simulated else ""
         return (
-            f"{'Sweeps' if len(self.names) > 1 else 'Sweep'} {', '.join(self.names)}: cross-validated {self.metric.name} "
-            f"on {self.folds} of {sweep.fold_count} folds{', SIMULATED data' if sweep.simulated else ''}"
+            f"{sweeps}: cross-validated {self.metric.name} on {self.folds} of {self.latest.fold_count} folds{simulated}"
         )
 
     def finished(self) -> list[str]:
-        return [trial for trial in self.trials if self.store.status(trial, self.folds) == "finished"]
+        return [trial.id for trial in self.trials.values() if self.entry(trial).status == "finished"]
 
     def find(self, name: str) -> Trial:
         """The trial with this id, or the only one whose id begins so."""
@@ -102,30 +116,52 @@ class Results:
     def test(self, trial_id: str) -> np.ndarray:
         return mean_of_folds([np.load(self.store.job(trial_id, fold) / "test.npy") for fold in range(self.folds)])
 
+    def solved(self, trial_id: str) -> tuple[np.ndarray, np.ndarray] | None:
+        """Which held-out and which test rows the trial solved from their inputs, if any."""
+        if not self.trials[trial_id].candidate.features.solver:
+            return None
+        jobs = [self.store.job(trial_id, fold) for fold in range(self.folds)]
+        held_out = np.concatenate([np.load(job / "held_out_solved.npy") for job in jobs])
+        test = np.logical_and.reduce([np.load(job / "test_solved.npy") for job in jobs])
+        return (held_out, test) if held_out.any() else None
+
     def score(self, held_out: np.ndarray) -> float:
         problem = self.dataset.problem
         return problem.score(self.metric, self.truth, problem.finish(held_out))
 
-    def scores(self, held_out: np.ndarray) -> Scores:
+    def scores(self, held_out: np.ndarray, solved: np.ndarray | None) -> Scores:
         problem, finished = self.dataset.problem, self.dataset.problem.finish(held_out)
+
+        def by(codes: np.ndarray) -> dict[int, float]:
+            return problem.scores_by(self.metric, self.truth, finished, codes)
+
         names, codes = self.dataset.strata(self.dataset.train)
-        by_fold = problem.scores_by(self.metric, self.truth, finished, self.row_folds)
-        by_group = problem.scores_by(self.metric, self.truth, finished, codes[self.rows])
-        overall = problem.score(self.metric, self.truth, finished)
-        return Scores(overall, list(by_fold.values()), {names[code]: score for code, score in by_group.items()})
+        return Scores(
+            overall=self.score(held_out),
+            by_fold=list(map(by(self.row_folds).get, range(self.folds))),
+            by_group={names[code]: score for code, score in by(codes[self.rows]).items()},
+            solved_share=None if solved is None else float(solved.mean()),
+            unsolved=None if solved is None else by(solved.astype(int)).get(0),
+        )
 
     def trial_scores(self, trial_id: str) -> Scores:
         key = digest(asdict(self.latest.metric), self.folds, source_version("metrics.py", "data/schema.py"))
         path = self.store.trial(trial_id) / f"scores-{key}.json"
         if not path.exists():
-            write_json(path, asdict(self.scores(self.held_out(trial_id))))
+            solved = self.solved(trial_id)
+            write_json(path, asdict(self.scores(self.held_out(trial_id), solved[0] if solved else None)))
         return read_record(Scores, path)
 
     def entry(self, trial: Trial) -> Entry:
         results = self.store.job_results(trial.id, self.folds)
         status, jobs = status_of(results), [job for job in results if job]
         scores = self.trial_scores(trial.id) if status == "finished" else None
-        recipe = trial.candidate.recipe
+        reason = next((job.reason for job in jobs if job.reason), "")
+        if scores and math.isnan(scores.overall):
+            status, scores, reason = "failed", None, f"The metric {self.metric.name} has no value for its predictions."
+        elif scores and trial.was_cut(results):
+            reason = f"A fold got {min(job.allowed_seconds for job in jobs):.1f} s of the {trial.seconds:g} s planned."
+        recipe, solver = trial.candidate.recipe, trial.candidate.features.solver
         return Entry(
             trial.id,
             recipe.learner.name,
@@ -138,12 +174,12 @@ class Results:
             self._sweep_of[trial.id],
             self.latest.simulated,
             per=list(recipe.grouping.by) if recipe.grouping else [],
-            reason=next((job.reason for job in jobs if job.reason), ""),
-            fold_scores=scores.by_fold if scores else [],
-            group_scores=scores.by_group if scores else {},
+            reason=reason,
             peak_memory=max((job.peak_memory for job in jobs), default=None),
             model_bytes=sum(job.model_bytes for job in jobs) if scores else None,
             predict_seconds=sum(job.predict_seconds for job in jobs) if scores else None,
+            recovery=solver.name if solver else None,
+            **(_details(scores) if scores else {}),
         )
 
     def stack_entry(self, stack: Stack) -> Entry:
@@ -158,8 +194,8 @@ class Results:
             stack.folds,
             stack.sweeps[-1],
             self.latest.simulated,
-            fold_scores=stack.scores.by_fold,
-            group_scores=stack.scores.by_group,
+            recovery=stack.recovery,
+            **_details(stack.scores),
         )
 
     def stacks(self) -> list[Stack]:

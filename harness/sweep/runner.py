@@ -1,8 +1,9 @@
 """Advancing a sweep: finish the plan that is written down, then plan for any budget that was added."""
 
+import itertools
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from harness.data.dataset import Dataset
@@ -10,18 +11,20 @@ from harness.experiment.loading import Experiment
 from harness.files import digest, publish, write_json
 from harness.sweep.clock import Clock
 from harness.sweep.dispatch import Dispatcher, Request
-from harness.sweep.identity import features_key, make_trial
+from harness.sweep.identity import make_trial
 from harness.sweep.jobs import Job
 from harness.sweep.packing import thread_counts
 from harness.sweep.planning import SHORTEST_JOB, Planner
 from harness.sweep.pool import Pool
+from harness.sweep.preparation import Preparation
 from harness.sweep.progress import Progress
-from harness.sweep.records import Candidate, JobResult, Sweep, Trial
+from harness.sweep.records import Candidate, JobResult, Sweep, Trial, status_of
 from harness.sweep.results import Results
 from harness.sweep.store import Store
 
 HEARTBEAT = 1.0  # seconds; the most of its budget that a killed sweep is not charged for
-FEATURE_PRELOAD = ("harness.features.kernels",)
+SPARE_SHARE = 0.15  # of the budget; with more than this left, the sweep looks for more to do
+LEAST_TO_REOPEN = 2.0  # seconds; with less, a finished sweep stays finished
 
 
 def closing_seconds(dataset: Dataset, trials: int, budget: float) -> float:
@@ -44,38 +47,42 @@ class Runner:
 
     def __post_init__(self) -> None:
         self.planner = Planner(self.cores, self.dataset.fold_count, int(self.dataset.train.scored.sum()))
-        self.unprepared: dict[str | tuple[str, ...], tuple[JobResult, Path | None]] = {}
+        self.preparation = Preparation(self.store, self.sweep, self.dataset.train.rows)
 
     def has_work(self) -> bool:
         """Also reopens failed jobs, if the conditions that they failed under have changed."""
-        if self._left() < SHORTEST_JOB:
+        sweep, options = self.sweep, self.experiment.file
+        if self._left() < (LEAST_TO_REOPEN if sweep.state == "finished" else SHORTEST_JOB):
             return False
-        options = self.experiment.file
-        conditions = digest(options.budget, options.memory, options.device)
-        fruitless = not any(self._complete(trial, self.sweep.scored_folds) for trial in self.sweep.trials)
-        if conditions != self.sweep.conditions or (fruitless and self.sweep.state == "failed"):
-            self.sweep.conditions = conditions
-            for trial in self.sweep.trials:
+        conditions = digest(options.budget, options.memory, options.device, options.cores)
+        if conditions != sweep.conditions or sweep.state == "failed":
+            sweep.conditions = conditions
+            for trial in sweep.trials:
                 self.store.forget_failures(trial.id)
-        elif self.sweep.state == "finished":
-            return False
-        if fruitless and self.sweep.state == "failed":
-            self.sweep.trials, self.sweep.planned_budget, self.sweep.rounds = [], 0.0, 0
-        return bool(self._pending()) or self.clock.budget > self.sweep.planned_budget
+        if sweep.state == "failed" and not any(any(self._jobs(trial)) for trial in sweep.trials):
+            sweep.trials, sweep.planned_budget, sweep.rounds = [], 0.0, 0
+        return bool(self._pending()) or self.clock.budget > sweep.planned_budget
 
     def advance(self, pool: Pool) -> None:
-        dispatcher = Dispatcher(pool, self.cores, self.experiment.file.memory, self._tick)
-        extending = self.clock.budget > self.sweep.planned_budget
+        sweep, dispatcher = self.sweep, Dispatcher(pool, self.cores, self.experiment.file.memory, self._tick)
+        added_budget = self.clock.budget > sweep.planned_budget
         unfinished = [trial.candidate for trial, _ in self._pending()]
-        self._prepare(dispatcher, self.experiment.candidates if extending else unfinished)
+        self._prepare(dispatcher, self.experiment.candidates if added_budget else unfinished)
         self._fit(dispatcher)
-        if extending:
-            if self.sweep.trials:
-                self._extend_plan()
+        # Time is also left over when trials fail or converge early.
+        while added_budget or self.clock.left() > SPARE_SHARE * self.clock.budget:
+            before = len(sweep.trials), sweep.planned_folds
+            if sweep.trials:
+                self._extend_plan(added_budget)
             else:
                 self._make_plan()
-            self.sweep.planned_budget = self.clock.budget
-            self.store.save(self.sweep)
+            sweep.planned_budget, added_budget = max(sweep.planned_budget, self.clock.budget), False
+            self.store.save(sweep)
+            if (len(sweep.trials), sweep.planned_folds) == before:
+                break
+            short = "; a larger budget adds the others" if sweep.planned_folds < sweep.fold_count else ""
+            self._say(f"{len(sweep.trials)} trials on {sweep.planned_folds} of {sweep.fold_count} folds{short}")
+            self._prepare(dispatcher, [trial.candidate for trial, _ in self._pending()])
             self._fit(dispatcher)
 
     def _left(self) -> float:
@@ -94,83 +101,61 @@ class Runner:
         self.progress.say(f"[{self.clock.spent():4.0f} s] {line}")
 
     def _prepare(self, dispatcher: Dispatcher, candidates: Sequence[Candidate]) -> None:
-        """Build features and import libraries first, so that the plan divides time that trials really get."""
-        jobs: dict[str | tuple[str, ...], Job] = {}
-        for candidate in candidates:
-            if not self.store.features(self._features_key(candidate)).exists():
-                arguments = {"folds_id": self.sweep.folds_id, "features": asdict(candidate.features)}
-                name = f"features {candidate.features.name}"
-                jobs[self._features_key(candidate)] = Job(name, "features", FEATURE_PRELOAD, self._inputs(), arguments)
-        for preload in map(self._preload, candidates):
-            jobs[preload] = Job(f"import {' '.join(preload) or 'harness'}", "import", preload)
-        left = self._left()
-        seconds = max(0.3 * left, min(30, 0.7 * left))
-        keys = {job.name: key for key, job in jobs.items()}
-        self.unprepared = dict.fromkeys(jobs, (JobResult("timed_out", "No time was left to prepare it."), None))
-        requests = [Request(job, 0.8 * seconds, timed=False) for job in jobs.values()]
-        for outcome in dispatcher.run(requests, time.monotonic() + seconds, share_time=False):
-            key, result = keys[outcome.job.name], outcome.result
-            if result.status != "finished":
-                self.unprepared[key] = replace(result, reason=f"{outcome.job.name}: {result.reason}"), outcome.folder
-                continue
-            del self.unprepared[key]
-            if isinstance(key, str):
-                publish(outcome.folder, self.store.features(key))
-
-    def _obstacle(self, candidate: Candidate) -> tuple[JobResult, Path | None] | None:
-        return self.unprepared.get(self._features_key(candidate)) or self.unprepared.get(self._preload(candidate))
+        self.preparation.run(dispatcher, candidates, self._left())
 
     def _make_plan(self) -> None:
         sweep, candidates = self.sweep, self.experiment.candidates
-        ready = [candidate for candidate in candidates if not self._obstacle(candidate)]
+        ready = [candidate for candidate in candidates if not self.preparation.obstacle(candidate)]
         folds, times = self.planner.first_round(ready, self._left()) if ready else (1, [])
         sweep.planned_folds = sweep.scored_folds = folds
         self._add_trials([(each, times[ready.index(each)] if each in ready else 0.0) for each in candidates])
 
-    def _extend_plan(self) -> None:
-        """Add the missing folds, then repeat the candidates with new seeds in whatever time is left."""
+    def _extend_plan(self, added_budget: bool) -> None:
+        """Add the missing folds, then repeat the candidates that can use more time, with new seeds."""
         sweep = self.sweep
         sound = [trial for trial in sweep.trials if self._complete(trial, sweep.planned_folds)]
+        if not sound and not added_budget:
+            return
         added, left = self.planner.added_folds(sound, sweep.planned_folds, self._left())
+        ready = [each for each in self.experiment.candidates if self._wants_more(each, added_budget)]
         sweep.planned_folds += added
-        hopeless = ("failed", "out_of_memory")  # more time mends neither
-        broken = [
-            each.candidate for each in sweep.trials if self.store.status(each.id, sweep.planned_folds) in hopeless
-        ]
-        ready = [each for each in self.experiment.candidates if each not in broken and not self._obstacle(each)]
-        # A fixed amount of work that has been done once is not repeated.
-        ready = [each for each in ready if not any(self._fulfils(trial, each) for trial in sound)]
         if ready:
             times = self.planner.allowances(ready, sweep.planned_folds, left)
             worthwhile = [0.5 * self.planner.least(candidate) for candidate in ready]
             self._add_trials([(c, t) for c, t, least in zip(ready, times, worthwhile, strict=True) if t >= least])
 
-    def _fulfils(self, trial: Trial, candidate: Candidate) -> bool:
-        in_full = candidate.seconds is not None and trial.seconds >= self.planner.least(candidate) - 0.01
-        return trial.candidate == candidate and (in_full or candidate.steps is not None)
+    def _wants_more(self, candidate: Candidate, added_budget: bool) -> bool:
+        """Judged by its latest trial."""
+        trial = next(trial for trial in reversed(self.sweep.trials) if trial.candidate == candidate)
+        jobs = self._jobs(trial)
+        if (status := status_of(jobs)) != "finished":
+            return added_budget and status in ("timed_out", "pending") and not self.preparation.obstacle(candidate)
+        if candidate.steps:
+            return False
+        if candidate.seconds:
+            return added_budget and (trial.seconds < self.planner.least(candidate) - 0.01 or trial.was_cut(jobs))
+        return any(job and job.seconds > 0.5 * job.allowed_seconds for job in jobs)
 
     def _add_trials(self, plan: list[tuple[Candidate, float]]) -> None:
         sweep = self.sweep
-        known = {trial.id for trial in sweep.trials}
         for candidate, seconds in plan:
-            fixed = candidate.seconds or candidate.steps
-            trial = make_trial(sweep, candidate, sweep.seed + (0 if fixed else 1000 * sweep.rounds), seconds)
-            if trial.id not in known:
-                known.add(trial.id)
+            seed = sweep.seed + (0 if candidate.seconds or candidate.steps else 1000 * sweep.rounds)
+            # An equal trial is reused, unless an interruption left it less time than its name stands for.
+            attempts = (make_trial(sweep, candidate, seed, seconds, attempt) for attempt in itertools.count())
+            trial = next(each for each in attempts if not each.was_cut(self._jobs(each)))
+            if all(trial.id != known.id for known in sweep.trials):
                 sweep.trials.append(trial)
                 self.store.forget_failures(trial.id)
         sweep.rounds += 1
-        short = sweep.planned_folds < sweep.fold_count
-        self._say(
-            f"{len(sweep.trials)} trials on {sweep.planned_folds} of {sweep.fold_count} folds"
-            + ("; a larger budget adds the other folds" if short else "")
-        )
 
     def _fit(self, dispatcher: Dispatcher) -> None:
         for trial, fold in self._pending():
-            if fold == 0:
-                self._fail_if_unprepared(trial)
-        pending = [job for job in self._pending() if not self._obstacle(job[0].candidate)]
+            if fold == 0 and (obstacle := self.preparation.obstacle(trial.candidate)):
+                folder = self.store.scratch / trial.id
+                folder.mkdir()
+                (folder / "log.txt").write_bytes(obstacle.log)
+                self._record(trial, 0, obstacle.result, folder)
+        pending = [job for job in self._pending() if not self.preparation.obstacle(job[0].candidate)]
         threads = thread_counts([trial.seconds for trial, _ in pending], self.cores)
         requests = [self._request(trial, fold, count) for (trial, fold), count in zip(pending, threads, strict=True)]
         by_name = {request.job.name: job for request, job in zip(requests, pending, strict=True)}
@@ -179,18 +164,15 @@ class Runner:
             if outcome.result.status != "finished":  # a trial with a fold missing is never ranked
                 dispatcher.drop({name for name, (other, _) in by_name.items() if other is trial})
             self._record(trial, fold, outcome.result, outcome.folder)
-        if not self._pending() and any(self._complete(trial, self.sweep.planned_folds) for trial in self.sweep.trials):
+        self._score_added_folds()
+
+    def _score_added_folds(self) -> None:
+        """Only if that drops no trial that the result rests on: a larger budget must never lose the best model."""
+        results = Results(self.store, [self.sweep])
+        needed = results.stacks()[-1].members if results.stacks() else results.finished()
+        if needed and all(self.store.status(trial, self.sweep.planned_folds) == "finished" for trial in needed):
             self.sweep.scored_folds = self.sweep.planned_folds
             self.store.save(self.sweep)
-
-    def _fail_if_unprepared(self, trial: Trial) -> None:
-        if obstacle := self._obstacle(trial.candidate):
-            result, source = obstacle
-            folder = self.store.scratch / trial.id
-            folder.mkdir()
-            if source and (source / "log.txt").exists():
-                (folder / "log.txt").write_bytes((source / "log.txt").read_bytes())
-            self._record(trial, 0, result, folder)
 
     def _record(self, trial: Trial, fold: int, result: JobResult, folder: Path) -> None:
         write_json(folder / "result.json", asdict(result))
@@ -199,14 +181,16 @@ class Runner:
             self._say(f"{trial.id} {result.status}: {result.reason.strip()[:300]}")
         elif self._complete(trial, self.sweep.planned_folds):
             results = Results(self.store, [self.sweep], folds=self.sweep.planned_folds)
-            self._say(f"{trial.id} finished: {results.metric.name} {results.entry(trial).score:.4f}")
+            entry = results.entry(trial)
+            detail = entry.reason if entry.score is None else f"{entry.metric} {entry.score:.4f}"
+            self._say(f"{trial.id} {entry.status}: {detail}")
         else:
             self._say(f"{trial.id} fold {fold} done in {result.seconds:.1f} s")
             return
         self.on_change()
 
     def _request(self, trial: Trial, fold: int, threads: int) -> Request:
-        inputs = self._inputs() | {"features": str(self.store.features(self._features_key(trial.candidate)))}
+        inputs = self.preparation.inputs | {"features": str(self.preparation.features(trial.candidate))}
         arguments = {
             "folds_id": self.sweep.folds_id,
             "trial": asdict(trial),
@@ -214,17 +198,11 @@ class Runner:
             "loss": self.experiment.metric.load().loss,
             "device": self.experiment.file.device,
         }
-        job = Job(f"{trial.id} fold {fold}", "fit", self._preload(trial.candidate), inputs, arguments, threads)
+        job = Job(f"{trial.id} fold {fold}", "fit", trial.candidate.preload, inputs, arguments, threads)
         return Request(job, trial.seconds, timed=trial.candidate.steps is None)
 
-    def _inputs(self) -> dict[str, str]:
-        return {"dataset": str(self.store.dataset(self.sweep.data_id)), "code": str(self.store.code)}
-
-    def _features_key(self, candidate: Candidate) -> str:
-        return features_key(self.sweep.data_id, candidate.features)
-
-    def _preload(self, candidate: Candidate) -> tuple[str, ...]:
-        return tuple(candidate.recipe.learner.load().preload)
+    def _jobs(self, trial: Trial) -> list[JobResult | None]:
+        return self.store.job_results(trial.id, self.sweep.planned_folds)
 
     def _complete(self, trial: Trial, folds: int) -> bool:
         return self.store.status(trial.id, folds) == "finished"
@@ -234,6 +212,6 @@ class Runner:
             (trial, fold)
             for trial in self.sweep.trials
             if self.store.status(trial.id, self.sweep.planned_folds) == "pending"
-            for fold, result in enumerate(self.store.job_results(trial.id, self.sweep.planned_folds))
+            for fold, result in enumerate(self._jobs(trial))
             if result is None
         ]

@@ -69,6 +69,10 @@ class Store:
         found = (read_record(Sweep, path) for path in self.root.glob("sweeps/*/sweep.json"))
         return sorted(found, key=lambda sweep: sweep.touched)
 
+    def module_folders(self) -> list[Path]:
+        """Where the modules lay that the sweeps' own code may import."""
+        return [self.home / sweep.experiment_folder for sweep in reversed(self.sweeps())]
+
     def all_stacks(self) -> list[Stack]:
         """The latest last."""
         found = (read_record(Stack, path) for path in self.stacks.glob("stack-*/stack.json"))

@@ -84,6 +84,7 @@ def _serve(parent: int, home: str, names: list[str]) -> int:
     store, tracking_uri = Store(home), os.environ.pop(URI_VARIABLE) or None
     from harness.tracking.logbook import Logbook
 
+    sys.path.extend(map(str, store.module_folders()))
     lock = FileLock(store.root / "mlflow.lock")
     with lock:
         logbook = Logbook(store, tracking_uri)

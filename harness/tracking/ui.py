@@ -25,7 +25,9 @@ def serve(store: Store, port: int, progress: Progress) -> None:
     if behind := [sweep.name for sweep in store.sweeps() if not is_mirrored(store, sweep, None)]:
         progress.say("Bringing MLflow up to date.")
         if warning := Mirror(store, behind, None).finish(None):
-            raise HarnessError(warning)
+            if not database.database(store).exists():
+                raise HarnessError(warning)
+            progress.say(warning)
     database.relocate(store)
 
     environment = child_environment() | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}

@@ -162,8 +162,10 @@ def _scores(entry: Entry) -> dict[str, float]:
         return {}
     name = _key(entry.metric)
     by_fold = {f"{name}_by_fold/{fold}": score for fold, score in enumerate(entry.fold_scores)}
+    solving = {"solved_share": entry.solved_share, f"{name}_unsolved": entry.unsolved_score}
     by_group = {f"{name}_by_group/{_key(group)}": score for group, score in entry.group_scores.items()}
-    return {name: entry.score} | by_fold | by_group
+    scores = {name: entry.score, **by_fold, **by_group, **solving}
+    return {key: score for key, score in scores.items() if score is not None}
 
 
 def _key(text: str) -> str:

@@ -35,7 +35,7 @@ def fit(train: Examples, settings: Lstm.Settings, setup: Setup, allowance: Allow
     train = train.take(train.has_scored_rows())
     scaling = Scaling.fit(train)
     batches = Batches(train, scaling, device)
-    net = _net(scaling, settings).to(device)
+    net = _net(batches, scaling, settings).to(device)
 
     matrices = net.hidden_matrices()
     rest = [weight for weight in net.parameters() if not any(weight is matrix for matrix in matrices)]
@@ -62,9 +62,9 @@ def fit(train: Examples, settings: Lstm.Settings, setup: Setup, allowance: Allow
             break
         rate = settings.learning_rate * min(done / WARM_UP + 0.01, 1) * (1 - done)
 
-        batch = batches.take(sequences)
+        batch = batches.take(sequences, random)
         with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
-            prediction = net(batch.x, batch.lengths)  # (batch, steps, targets)
+            prediction = batch.guess + net(batch.x, batch.lengths)  # (batch, steps, targets)
         loss = _loss(prediction, batch, setup.loss, settings.difference_weight)
         net.zero_grad()
         scaler.scale(loss).backward()
@@ -88,23 +88,23 @@ def fit(train: Examples, settings: Lstm.Settings, setup: Setup, allowance: Allow
 def predict(data: Examples, settings: Lstm.Settings, setup: Setup, model: Path) -> np.ndarray:
     device = hardware.prepare(setup)
     scaling = Scaling(**read_json(model / "scaling.json"))
-    net = _net(scaling, settings)
-    net.load_state_dict(torch.load(model / "weights.pt", map_location="cpu", weights_only=True))
     batches = Batches(data, scaling, device)
+    net = _net(batches, scaling, settings)
+    net.load_state_dict(torch.load(model / "weights.pt", map_location="cpu", weights_only=True))
     scaled = _predict(net.to(device), batches, np.arange(len(batches)))[batches.scored[:, 0].bool().cpu().numpy()]
     return scaled * scaling.target_spread + scaling.target_centre
 
 
-def _net(scaling: Scaling, settings: Lstm.Settings) -> ResidualLstm:
-    return ResidualLstm(len(scaling.centre), len(scaling.target_centre), settings.width, settings.blocks)
+def _net(batches: Batches, scaling: Scaling, settings: Lstm.Settings) -> ResidualLstm:
+    return ResidualLstm(batches.inputs, len(scaling.target_centre), settings.width, settings.blocks)
 
 
 def _loss(prediction: Tensor, batch: Batch, loss: Loss, difference_weight: float) -> Tensor:
     """The scored loss, plus the same on the change from step to step, which teaches the net a sequence's shape."""
     size = torch.abs if loss == "l1" else torch.square
-    error, both_scored = prediction - batch.y, batch.scored[:, 1:] * batch.scored[:, :-1]
-    total = (size(error) * batch.scored).sum() + difference_weight * (size(error.diff(dim=1)) * both_scored).sum()
-    return total / (batch.scored.sum().clamp(min=1) * error.shape[2])
+    error, pair_weight = prediction - batch.y, (batch.weight[:, 1:] * batch.weight[:, :-1]).sqrt()
+    total = (size(error) * batch.weight).sum() + difference_weight * (size(error.diff(dim=1)) * pair_weight).sum()
+    return total / (batch.weight.sum().clamp(min=1) * error.shape[2])
 
 
 def _shuffled(count: int, batch_size: int, random: np.random.Generator) -> Iterator[np.ndarray]:
@@ -121,7 +121,7 @@ def _predict(net: ResidualLstm, batches: Batches, sequences: np.ndarray) -> np.n
     batch_numbers = np.cumsum(batches.lengths[ordered]) // PREDICT_ROWS
     for part in np.split(ordered, np.flatnonzero(np.diff(batch_numbers)) + 1):
         batch, (rows, real) = batches.take(part), batches.rows(part)
-        prediction[rows[real]] = net(batch.x, batch.lengths).cpu().numpy()[real]
+        prediction[rows[real]] = (batch.guess + net(batch.x, batch.lengths)).cpu().numpy()[real]
     return prediction
 
 

@@ -3,7 +3,7 @@
 from harness.data.schema import Columns
 from harness.data.task import Task
 from harness.tasks.ventilator.apparatus import PRESSURE_GRID
-from harness.tasks.ventilator.features import NOTEBOOK, PHYSICAL
+from harness.tasks.ventilator.features import FEATURE_SETS
 from harness.tasks.ventilator.simulator import simulate
 
 TASK = Task(
@@ -18,7 +18,8 @@ TASK = Task(
         unscored="u_out",
     ),
     metric="mae",
-    feature_sets={"notebook": NOTEBOOK, "physical": PHYSICAL},
+    feature_sets=FEATURE_SETS,
+    solver="controller",
     grid=PRESSURE_GRID,
     filler=0.0,
     source=(

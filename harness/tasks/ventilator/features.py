@@ -3,10 +3,22 @@
 from harness.tasks.ventilator.apparatus import COMPLIANCES, RESISTANCES
 
 _SHIFTS = (1, 2, 3, 4, -1, -2, -3, -4)
+_RAW = {name: name for name in ("R", "C", "time_step", "u_in", "u_out")}
+_DUMMIES = {f"R_is_{r}": f"R == {r}" for r in RESISTANCES} | {f"C_is_{c}": f"C == {c}" for c in COMPLIANCES}
+_LUNG_DUMMIES = {f"lung_is_{r}_{c}": f"(R == {r}) * (C == {c})" for r in RESISTANCES for c in COMPLIANCES}
+
+TRENDS = {
+    **_RAW,
+    "u_in_normalised": "normalise(u_in)",
+    **{f"u_in_trend{steps}": f"trend(u_in, {steps})" for steps in (1, 2, 4, -1, -2, -4)},
+    "open_since": "since(u_out)",
+}
+CLUSTERS = {f"u_in_{distance}_shape": f"{distance}_shape(u_in)" for distance in ("euclidean", "dtw")}
+REGIME = {"u_in_regime": "peak_regime(u_in)", "u_out_regime": "onset_regime(u_out)"}
 
 # What the competition's public notebooks shared.
 NOTEBOOK = {
-    **{name: name for name in ("R", "C", "time_step", "u_in", "u_out")},
+    **_RAW,
     "area": "cumsum(time_step * u_in)",
     "u_in_cumsum": "cumsum(u_in)",
     "dt": "dt()",
@@ -27,8 +39,7 @@ _FLOWS = {
 # Pressure is about volume over compliance, plus a lagging flow times resistance.
 PHYSICAL = {
     **{name: name for name in ("time_step", "u_in", "u_out")},
-    **{f"R_is_{value}": f"R == {value}" for value in RESISTANCES},
-    **{f"C_is_{value}": f"C == {value}" for value in COMPLIANCES},
+    **_DUMMIES,
     "u_in_log": "log1p(u_in)",
     "u_in_root": "sqrt(u_in)",
     # Steps last 31 to 35 ms. The first step's zero, and rare gaps, would drown that range.
@@ -50,4 +61,13 @@ PHYSICAL = {
     **{f"{name}_volume_over_C": f"integral({flow}) / C" for name, flow in _FLOWS.items()},
     **{f"{name}_flow_times_R": f"smooth({flow}, 0.08) * R" for name, flow in _FLOWS.items()},
     **{f"u_in_{summary}": f"log1p({summary}(u_in))" for summary in ("first", "seq_max", "seq_mean")},
+}
+
+FEATURE_SETS = {
+    "trends": TRENDS,
+    "notebook": NOTEBOOK,
+    "notebook-dummies": NOTEBOOK | _DUMMIES | _LUNG_DUMMIES,
+    "clusters": CLUSTERS,
+    "regime": REGIME,
+    "physical": PHYSICAL,
 }

@@ -1,0 +1,19 @@
+"""numba, with its results cached on disk where that is possible."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+
+
+def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    options |= {"error_model": "numpy", "nogil": True}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # no writable folder for the cache
+        return numba.njit(**options)(function)
+
+
+def lean(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a small function that allocates nothing: counting references to its arrays would cost more than it does."""
+    return compiled(function, _nrt=False)
