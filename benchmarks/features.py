@@ -44,9 +44,8 @@ def clusters(stored):
     features.write([data], TASK.columns.time, context, stored / "matrix.npy")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     counts = " and ".join(str(len(curves)) for curves in context.fitted.values())
-    print(
-        f"Clusters: {len(data):,} simulated breaths, {counts} clusters, {time.perf_counter() - began:.0f} s, {peak / 1e9:.2f} GB"
-    )
+    seconds = time.perf_counter() - began
+    print(f"Clusters: {len(data):,} simulated breaths, {counts} clusters, {seconds:.0f} s, {peak / 1e9:.2f} GB")
 
 
 def store_simulated(stored):

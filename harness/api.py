@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from harness import display
 from harness.data.schema import Problem
 from harness.data.simulation import write_simulation
 from harness.data.table import write_table
@@ -142,7 +143,9 @@ def predict(model: PathLike, data: PathLike, *, out: PathLike | None = None, qui
         sequences, _ = loaded.task.load(folder / "code").read(Path(data), labelled=False)
         if out:
             check_output(Path(out), (Path(data),))
-        prediction = loaded.predict(sequences, folder, usable_cores())
+        prediction, solved_share = loaded.predict(sequences, folder, usable_cores())
+        if solved_share is not None and loaded.solved_share:
+            Progress(quiet=quiet).say(display.solved_in_new_data(solved_share, loaded.solved_share))
         columns = prediction_columns(loaded.problem, sequences, prediction, filler=None)
         if out:
             write_table(Path(out), columns)

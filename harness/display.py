@@ -32,7 +32,19 @@ def stack(made: "Stack") -> str:
         lines.append(
             f"Uses {made.recovery} recovery: {made.scores.solved_share:.1%} of scored rows are solved exactly{rest}."
         )
+        if made.test_solved_share is not None:
+            lines.append(solved_in_new_data(made.test_solved_share, made.scores.solved_share))
     return "\n".join(lines)
+
+
+def solved_in_new_data(share: float, share_in_training: float) -> str:
+    line = f"Recovery solves {share:.1%} of the predicted rows"
+    if share >= 0.75 * share_in_training:
+        return f"{line}."
+    return (
+        f"Warning: {line}, against {share_in_training:.1%} in training, so expect a worse score than the "
+        "cross-validated one. Were the inputs rounded?"
+    )
 
 
 def run_summary(result: "RunResult", seconds: float) -> str:

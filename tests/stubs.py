@@ -122,6 +122,10 @@ def hanging_features(chunk):
     time.sleep(600)
 
 
+def slow_while_held(chunk):
+    return hanging_features(chunk) if Path("hold").exists() else doubled(chunk)
+
+
 class Zero(Constant):
     def predict(self, data, model):
         return 0 * super().predict(data, model)

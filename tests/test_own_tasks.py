@@ -23,7 +23,7 @@ def test_several_targets_count_equally_and_groups_stay_in_one_fold(recordings):
 
 
 def test_classes_come_out_as_probabilities(recordings):
-    harness.run(experiment(trees(60, "raw"), top='task = "mine:POSTURE"'), data=".", submission="out.csv")
+    harness.run(experiment(trees(200, "raw"), top='task = "mine:POSTURE"'), data=".", submission="out.csv")
     probabilities = pd.read_csv("out.csv")[["sit", "stand"]]
     assert (probabilities >= 0).all(axis=None)
     np.testing.assert_allclose(probabilities.sum(axis=1), 1)

@@ -15,7 +15,7 @@ from harness.tasks.ventilator.recovery import recover
 from harness.tasks.ventilator.simulator import simulate
 
 
-def controlled(kp, ki, target, seed, bump=(0, 0.5, 0.3), integral_seconds=0.5):
+def controlled(kp, ki, target, seed, bump=(0, 0.5, 0.3), integral_seconds=0.5, derivative_gain=0):
     """A breath whose pressure wanders below the target, with the controller written out apart from the simulator's."""
     random = np.random.default_rng(seed)
     time = np.append(0, random.uniform(0.031, 0.035, 29).cumsum())
@@ -25,7 +25,8 @@ def controlled(kp, ki, target, seed, bump=(0, 0.5, 0.3), integral_seconds=0.5):
     for step in range(1, 30):
         dt, error = time[step] - time[step - 1], target - pressure[step]
         integral += dt / (dt + integral_seconds) * (error - integral)
-        u.append(kp * error + ki * integral + height * max(0, 1 - abs(time[step] - centre) / (width / 2)))
+        other_terms = ki * integral - derivative_gain * (pressure[step] - pressure[step - 1])
+        u.append(kp * error + other_terms + height * max(0, 1 - abs(time[step] - centre) / (width / 2)))
     return pd.DataFrame(
         {"breath_id": 1, "time_step": time, "u_in": np.clip(u, 0, 100), "u_out": 0, "pressure": pressure}
     )
@@ -109,12 +110,36 @@ def test_rounded_inputs_give_nothing_wrong(simulated, column, digits):
 
 
 @pytest.mark.parametrize(
-    "other", [{"kp": 1.37}, {"ki": 2.71}, {"target": 22.5}, {"integral_seconds": 0.4}, {"kp": 12, "ki": 0.25}], ids=str
+    "other",
+    [
+        {"kp": 1.5, "ki": 2.5},
+        {"derivative_gain": 1},
+        {"kp": 1.37},
+        {"ki": 2.71},
+        {"target": 22.5},
+        {"integral_seconds": 0.4},
+        {"kp": 12, "ki": 0.25},
+    ],
+    ids=str,
 )
 def test_another_controller_gives_nothing(other):
     options = {"kp": 1, "ki": 2, "target": 20} | other
     table = pd.concat(controlled(**options, seed=seed).assign(breath_id=seed) for seed in range(40))
     assert not recovered(table)[1].any()
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda table: table.assign(time_step=table.groupby("breath_id").cumcount() / 30),
+        lambda table: table.assign(u_in=table.groupby("breath_id").u_in.transform("mean")),
+        lambda table: table[table.groupby("breath_id").cumcount() != 12],
+        lambda table: table.sample(frac=0.85, random_state=0).sort_index(),
+    ],
+    ids=["even times", "level u_in", "one step dropped", "many steps dropped"],
+)
+def test_altered_inputs_give_nothing_wrong(simulated, damage):
+    assert not recovered(damage(simulated))[2].any()
 
 
 def test_ragged_breaths_and_missing_inputs_do_no_harm():
@@ -153,6 +178,8 @@ def test_solved_rows_are_written_over_the_stack_and_the_export_does_the_same(hom
     harness.export(model="model")
     cli("predict", "model", breaths / "test.csv", "--out", "again.csv")
     assert pd.read_csv("again.csv")[scored].equals(submission[scored])
+    pd.read_csv(breaths / "test.csv").round(4).to_csv("rounded.csv", index=False)
+    assert "Warning: Recovery solves 0.0%" in cli("predict", "model", "rounded.csv", "--out", "again.csv").stderr
     assert "Uses controller recovery" in harness.display.stack(result.stack)
 
 

@@ -129,6 +129,15 @@ def test_a_trial_that_lost_time_is_marked_and_never_passes_for_a_full_one(home, 
     assert harness.run(shutil.copy(path, "other.toml"), data=breaths).stack.members != [first]
 
 
+def test_a_trial_that_could_not_be_prepared_gets_its_share_of_added_budget(home, breaths):
+    path = experiment('learner = "constant"\nfeatures = ["raw", "mine:slow_while_held"]')
+    Path("hold").touch()
+    harness.run(path, data=breaths, budget=10)
+    Path("hold").unlink()
+    entries = harness.run(path, data=breaths, budget=30).leaderboard
+    assert [entry.status for entry in entries if entry.features == "mine:slow_while_held"] == ["finished"]
+
+
 def test_a_budget_that_was_too_small_can_be_raised(home, breaths):
     with pytest.raises(harness.InputError, match="larger --budget"):
         harness.run(experiment(trees()), data=breaths, budget=0.5, submission="out.csv")

@@ -1,5 +1,6 @@
 """The base of learners that see independent rows, and fit one model for each target."""
 
+import math
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,6 +13,7 @@ from harness.learners.neighbours import Neighbours
 
 MOST_BAGS = 10
 FEWEST_ROWS = 20
+UNSOLVED_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -36,17 +38,28 @@ def _needed(data: Examples) -> np.ndarray:
     return data.scored & np.isnan(data.solved()).any(axis=1) if data.solution else data.scored
 
 
+def _partly_unsolved(data: Examples, seed: int) -> Examples:
+    """With some sequences' solutions hidden, so that the model can also do without."""
+    assert data.solution
+    hidden = data.per_row(np.random.default_rng(seed).random(len(data)) < UNSOLVED_SHARE)
+    source = data.features()
+    source[hidden, -data.solution.hints - data.solution.targets :] = np.nan
+    return replace(data, source=source, source_rows=np.arange(len(source)))
+
+
 class RowLearner(Learner):
     def fit(self, train: Examples, allowance: Allowance, output: Output) -> None:
         """A model that converges early is bagged: fitted again on other splits, for as long as the time allows."""
         # Standardised, because the libraries' thresholds and penalties are in the target's units.
         centre, spread = train.target[train.scored].mean(axis=0), train.target[train.scored].std(axis=0)
+        if train.solution:
+            train = _partly_unsolved(train, self.setup.seed)
         if _needed(train).sum() >= FEWEST_ROWS:
             train = replace(train, scored=_needed(train))
-        for bag in range(1 if allowance.steps else MOST_BAGS):
+        for bag in range(MOST_BAGS):
             left = allowance.left()
             self._fit_bag(train.split(self.setup.seed + bag), centre, spread, allowance, output.part(f"bag-{bag}"))
-            if allowance.left() < 0.7 * (left - allowance.left()):
+            if math.isinf(left) or allowance.left() < 0.7 * (left - allowance.left()):
                 break
         write_json(
             output.model / "targets.json", {"centre": centre.tolist(), "spread": spread.tolist(), "bags": bag + 1}

@@ -50,6 +50,7 @@ class Model:
     method: str
     parameters: list[Parameters]
     solved_by: int | None
+    solved_share: float | None
     files: dict[str, str]  # the hash of each
 
     @classmethod
@@ -68,8 +69,8 @@ class Model:
                 raise InputError(f"{folder / name} is missing or has changed. Export the model again.")
         return model
 
-    def predict(self, data: Sequences, folder: Path, threads: int) -> np.ndarray:
-        """Raw predictions for the scored rows."""
+    def predict(self, data: Sequences, folder: Path, threads: int) -> tuple[np.ndarray, float | None]:
+        """Raw predictions for the scored rows, and the share of them that was solved, if the model has a solver."""
         columns, code = self.problem.columns, folder / "code"
         predictions: dict[str, np.ndarray] = {}
         solved: dict[str, np.ndarray] = {}
@@ -88,10 +89,11 @@ class Model:
                 solved[member.trial] = np.logical_and.reduce([learner.solved_rows(examples, model) for model in models])
         ordered = np.stack([predictions[member.trial] for member in self.members], axis=1)
         combined = combine(self.method, self.parameters, ordered)
-        if self.solved_by is not None:
-            rows = solved[self.members[self.solved_by].trial]
-            combined[rows] = ordered[rows, self.solved_by]
-        return combined
+        if self.solved_by is None or len(combined) == 0:
+            return combined, None
+        rows = solved[self.members[self.solved_by].trial]
+        combined[rows] = ordered[rows, self.solved_by]
+        return combined, float(rows.mean())
 
 
 def check_model_folder(folder: Path) -> None:
@@ -138,6 +140,7 @@ def write_model(results: Results, winner: Winner, folder: Path) -> Model:
             method=winner.method,
             parameters=winner.parameters,
             solved_by=winner.solved_by,
+            solved_share=winner.solved_share,
             files={path.relative_to(draft).as_posix(): file_digest(path) for path in files_under(draft)},
         )
         write_json(draft / MANIFEST, asdict(model))

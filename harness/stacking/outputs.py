@@ -25,20 +25,15 @@ class Winner:
     score: float
     held_out: np.ndarray
     test: np.ndarray
-    solved_by: int | None = None
+    solved_by: int | None
+    solved_share: float | None  # of the rows that it was scored on
 
     @classmethod
     def of_stack(cls, results: Results, stack: Stack) -> "Winner":
         held_out, test = (np.load(results.store.stacks / stack.id / f"{name}.npy") for name in ("held_out", "test"))
+        solving = stack.solved_by, stack.scores.solved_share
         return cls(
-            stack.id,
-            stack.members,
-            stack.method,
-            stack.parameters,
-            stack.scores.overall,
-            held_out,
-            test,
-            stack.solved_by,
+            stack.id, stack.members, stack.method, stack.parameters, stack.scores.overall, held_out, test, *solving
         )
 
     @classmethod
@@ -47,9 +42,11 @@ class Winner:
         if entry.score is None:
             raise InputError(f"Trial {entry.trial} has no model: its status is {entry.status}. {entry.reason}".strip())
         held_out, test = results.held_out(entry.trial), results.test(entry.trial)
-        return cls(
-            entry.trial, [entry.trial], "single", [{"members": [0]}] * test.shape[1], entry.score, held_out, test
+        parameters, solving = (
+            [{"members": [0]}] * test.shape[1],
+            (0 if entry.solved_share else None, entry.solved_share),
         )
+        return cls(entry.trial, [entry.trial], "single", parameters, entry.score, held_out, test, *solving)
 
 
 def prediction_columns(

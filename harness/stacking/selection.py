@@ -83,6 +83,7 @@ def make_stack(
         parameters=parameters,
         solved_by=solved_by,
         recovery=None if solver is None else results.entry(results.trials[trials[solver]]).recovery,
+        test_solved_share=float(solved[1].mean()) if solved and len(solved[1]) else None,
         scores=results.scores(prediction, solved[0] if solved else None),
         method_scores=scores,
         seconds=time.monotonic() - began,

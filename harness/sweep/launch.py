@@ -29,7 +29,8 @@ from harness.sweep.runner import Runner, closing_seconds
 from harness.sweep.store import Store
 from harness.tracking.mirror import Mirror, is_mirrored
 
-MLFLOW_GRACE = 1.5  # seconds past the budget, and well inside its tolerance, that MLflow may take to catch up
+# Seconds past the budget, and well inside its tolerance, that the last stages may take.
+STACK_GRACE, MLFLOW_GRACE = 0.7, 1.7
 
 
 @dataclass(frozen=True)
@@ -187,7 +188,7 @@ class Launch:
 
     def _conclude(self, results: Results, clock: Clock) -> Stack:
         writing = closing_seconds(results.dataset, 0, 0)
-        stack = current_stack(results, deadline=time.monotonic() + max(clock.left() - writing, 0.3))
+        stack = current_stack(results, deadline=time.monotonic() + max(clock.left() - writing + STACK_GRACE, 0.3))
         mark_latest(results, stack)
         if self.submission:
             write_submission(results, Winner.of_stack(results, stack), self.submission)

@@ -47,11 +47,13 @@ class Planner:
             times = filled(largest(lambda unit: self._span(filled(unit), folds) <= seconds, most))
         return [math.floor(time * 100 + 1e-6) / 100 for time in times]
 
-    def added_folds(self, trials: Sequence[Trial], folds: int, seconds: float) -> tuple[int, float]:
-        """How many more folds these trials can be given, and the seconds that then remain."""
-        times = [trial.seconds for trial in trials]
+    def added_folds(
+        self, trials: Sequence[Trial], owed: Sequence[Candidate], folds: int, seconds: float
+    ) -> tuple[int, float]:
+        """How many more folds these trials can have while leaving `owed` their needs, and the seconds that remain."""
+        times, needs = [trial.seconds for trial in trials], [self.least(candidate) for candidate in owed]
         for added in range(self.fold_count - folds, 0, -1):
-            if (span := self._span(times, added)) <= seconds:
+            if (span := self._span(times, added)) + self._span(needs, folds + added) <= seconds:
                 return added, seconds - span
         return 0, seconds
 

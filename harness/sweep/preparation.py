@@ -42,13 +42,19 @@ class Preparation:
         for preload in (candidate.preload for candidate in candidates):
             job = Job(f"import {' '.join(preload) or 'harness'}", "import", preload)
             requests[preload] = Request(job, min(MOST_SHARE * left, 120), timed=False)
-        # Users' functions come last and get less, so that one that hangs cannot starve the other trials.
         missing = {self.features(each): each.features for each in candidates if not self.features(each).exists()}
-        threads = max(1, dispatcher.cores // len(missing)) if missing and self.rows > ROWS_WORTH_THREADS else 1
-        for folder, features in sorted(missing.items(), key=lambda item: bool(item[1].functions)):
+        # The dearest come last, and users' functions get less time, so that none can starve the other trials.
+        for folder, features in sorted(
+            missing.items(), key=lambda item: (bool(item[1].functions), bool(item[1].solver))
+        ):
             arguments = {"folds_id": self.sweep.folds_id, "features": asdict(features)}
+            threads = dispatcher.cores if features.solver and self.rows > ROWS_WORTH_THREADS else 1
             job = Job(f"features {features.name}", "features", FEATURE_PRELOAD, self.inputs, arguments, threads)
-            requests[folder] = Request(job, (0.3 if features.functions else MOST_SHARE) * left, timed=False)
+            request = Request(job, (0.3 if features.functions else MOST_SHARE) * left, timed=False)
+            if features.solver and not features.functions and threads < dispatcher.cores:
+                requests = {folder: request} | requests  # on a core of its own it may as well start compiling at once
+            else:
+                requests[folder] = request
 
         needs = {request.job.name: need for need, request in requests.items() if need not in self.tried}
         self.tried |= dict.fromkeys(needs.values(), Obstacle(JobResult("timed_out", "No time was left to prepare it.")))
@@ -60,5 +66,6 @@ class Preparation:
                 if isinstance(need, Path):
                     publish(outcome.folder, need)
             else:
-                result = replace(result, reason=f"{outcome.job.name}: {result.reason}")
+                advice = " A larger budget tries again." if result.status == "timed_out" else ""
+                result = replace(result, reason=f"{outcome.job.name}: {result.reason}{advice}")
                 self.tried[need] = Obstacle(result, log.read_bytes() if log.exists() else b"")

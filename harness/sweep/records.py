@@ -116,6 +116,7 @@ class Stack:
     parameters: list[dict[str, Any]]  # the fitted meta-learner of each target
     solved_by: int | None  # the member whose solved rows are written over the meta-learner's output
     recovery: str | None  # the name of that member's solver
+    test_solved_share: float | None
     scores: Scores
     method_scores: dict[str, float]  # cross-fitted, of every method that was tried
     seconds: float

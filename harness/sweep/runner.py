@@ -31,7 +31,7 @@ def closing_seconds(dataset: Dataset, trials: int, budget: float) -> float:
     """The time kept for stacking and for writing the submission and MLflow's last runs."""
     rows = int(dataset.train.scored.sum() + dataset.test.scored.sum())
     stacking = 1.5 + 0.25 * dataset.fold_count + rows * trials * 3e-7
-    return min(stacking, 0.15 * budget) + 0.5 + dataset.test.rows * 1e-6
+    return min(stacking, 0.06 * budget) + 0.3 + dataset.test.rows * 1e-6
 
 
 @dataclass
@@ -59,6 +59,9 @@ class Runner:
             sweep.conditions = conditions
             for trial in sweep.trials:
                 self.store.forget_failures(trial.id)
+            # Those that could not be prepared were given no time, and must be planned afresh.
+            if any(trial.seconds == 0 for trial in sweep.trials):
+                sweep.trials, sweep.planned_budget = [trial for trial in sweep.trials if trial.seconds], 0.0
         if sweep.state == "failed" and not any(any(self._jobs(trial)) for trial in sweep.trials):
             sweep.trials, sweep.planned_budget, sweep.rounds = [], 0.0, 0
         return bool(self._pending()) or self.clock.budget > sweep.planned_budget
@@ -116,17 +119,22 @@ class Runner:
         sound = [trial for trial in sweep.trials if self._complete(trial, sweep.planned_folds)]
         if not sound and not added_budget:
             return
-        added, left = self.planner.added_folds(sound, sweep.planned_folds, self._left())
         ready = [each for each in self.experiment.candidates if self._wants_more(each, added_budget)]
+        # A candidate with no model yet comes before more folds for the others.
+        owed = [each for each in ready if all(trial.candidate != each for trial in sound)]
+        added, left = self.planner.added_folds(sound, owed, sweep.planned_folds, self._left())
         sweep.planned_folds += added
         if ready:
-            times = self.planner.allowances(ready, sweep.planned_folds, left)
-            worthwhile = [0.5 * self.planner.least(candidate) for candidate in ready]
-            self._add_trials([(c, t) for c, t, least in zip(ready, times, worthwhile, strict=True) if t >= least])
+            plan = zip(ready, self.planner.allowances(ready, sweep.planned_folds, left), strict=True)
+            self._add_trials(
+                [(c, t) for c, t in plan if t >= (SHORTEST_JOB if c in owed else self.planner.least(c) / 2)]
+            )
 
     def _wants_more(self, candidate: Candidate, added_budget: bool) -> bool:
         """Judged by its latest trial."""
-        trial = next(trial for trial in reversed(self.sweep.trials) if trial.candidate == candidate)
+        trial = next((trial for trial in reversed(self.sweep.trials) if trial.candidate == candidate), None)
+        if trial is None:
+            return not self.preparation.obstacle(candidate)
         jobs = self._jobs(trial)
         if (status := status_of(jobs)) != "finished":
             return added_budget and status in ("timed_out", "pending") and not self.preparation.obstacle(candidate)
@@ -134,7 +142,7 @@ class Runner:
             return False
         if candidate.seconds:
             return added_budget and (trial.seconds < self.planner.least(candidate) - 0.01 or trial.was_cut(jobs))
-        return any(job and job.seconds > 0.5 * job.allowed_seconds for job in jobs)
+        return any(job and job.seconds > 0.3 * job.allowed_seconds for job in jobs)
 
     def _add_trials(self, plan: list[tuple[Candidate, float]]) -> None:
         sweep = self.sweep

@@ -32,7 +32,7 @@ def with_solved(x: Tensor, solved: np.ndarray, hidden: np.ndarray, hints: int) -
 
     shown = np.where(hidden[:, :, None], np.float32(np.nan), solved)
     neighbours = Neighbours.of(shown.reshape(-1, targets), np.arange(batch + 1) * steps)
-    guess, is_shown = tensor(neighbours.between), tensor(~np.isnan(shown).any(axis=2))
+    guess, is_shown = tensor(neighbours.between), tensor(~np.isnan(shown.sum(axis=2)))
     features, hinted = x.split([x.shape[2] - hints, hints], dim=2)
     # Neighbours differ by a small part of the target's deviation, and asinh magnifies that.
     around = (5 * tensor(neighbours.differences)).asinh(), tensor(neighbours.nearness)

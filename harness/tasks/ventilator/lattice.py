@@ -20,11 +20,12 @@ import numpy as np
 from harness.features.compiling import compiled, lean
 
 UNKNOWN = -1
-MOST_STEPS = 64  # of one inhalation
+MOST_STEPS = 64  # that are solved in one breath
 MOST_UNKNOWNS = 6
 MOST_HITS = 64
 GAINS_CHANCE, PRESSURE_CHANCE = 1e-6, 2e-4  # the highest chances of a coincidence that are accepted
 OPEN_WORK, CLOSED_WORK = 2e5, 1.5e6  # candidates for one equation; closed: both its ends are known to have no bump
+LEAST_EXPLAINED = 0.35  # equations that tie in with earlier ones, for each unclipped step
 LARGEST_ERROR = 40.0  # bounds |e - J / Ki|, by which an error in time is multiplied
 STEEPEST_BUMP = 200.0  # a second; steeper ones are too short for a line anyway
 
@@ -313,8 +314,9 @@ def _try_pair(
         luck *= chance * len(settings)
         if luck <= GAINS_CHANCE:
             solved += _spread(breath, trial, trial_clean, trial_doubt, np.int64(MOST_UNKNOWNS), hits)[0]
-            if solved >= most_solved and not _contradicts_itself(breath, trial, trial_clean):
-                best, most_solved = number if solved > most_solved else UNKNOWN, solved
+            if solved >= most_solved:
+                sound = solved > most_solved and _is_convincing(breath, trial, trial_clean, solved)
+                best, most_solved = number if sound else UNKNOWN, solved
                 for n in range(steps):
                     index[n], clean[n], doubt[n] = trial[n], trial_clean[n], min(trial_doubt[n] + luck, 1.0)
         trial = np.full(steps, UNKNOWN)
@@ -322,16 +324,18 @@ def _try_pair(
 
 
 @lean
-def _contradicts_itself(breath: Breath, index: np.ndarray, clean: np.ndarray) -> bool:
-    """A wrong setting can fit one pair after another, but then not the links between the pairs."""
-    previous = UNKNOWN
+def _is_convincing(breath: Breath, index: np.ndarray, clean: np.ndarray, solved: int) -> bool:
+    """A wrong setting can fit a pair here and there, or a level stretch, but not the links between them."""
+    previous, free, changes = UNKNOWN, 0, 0
     for step in range(len(index)):
+        free += breath.free[step]
         if clean[step]:
             known = previous != UNKNOWN and _equation(breath, index, previous, step, np.bool_(False)) == 0
             if known and abs(breath.numbers[RIGHT_SIDE]) > 10 * breath.numbers[TOLERANCE]:
-                return True
+                return False
+            changes += previous != UNKNOWN and index[step] != index[previous]
             previous = step
-    return False
+    return changes >= 2 and solved >= LEAST_EXPLAINED * free
 
 
 @lean
@@ -400,11 +404,11 @@ def solve_breaths(
     integral: np.ndarray,
     gap: np.ndarray,
 ) -> None:
-    """Releases the interpreter's lock, so that threads can each take some of the breaths."""
+    """Releases the interpreter's lock, so that threads can each take some. None may be longer than MOST_STEPS."""
     weights, slopes = np.zeros(MOST_STEPS), np.zeros(MOST_UNKNOWNS)
     unknowns, windows = np.zeros(MOST_UNKNOWNS, np.int64), np.zeros((2, MOST_UNKNOWNS), np.int64)
     for number in range(len(starts)):
-        a, b = starts[number], min(stops[number], starts[number] + MOST_STEPS)
+        a, b = starts[number], stops[number]
         share, decay, free = np.zeros(b - a), np.ones(b - a), np.zeros(b - a, np.bool_)
         for n in range(b - a):
             free[n] = 0 < u[a + n] < 100

@@ -35,8 +35,7 @@ def recover(chunk: Chunk) -> Recovery:
 
     u, time = (np.array(chunk.inputs[name], dtype=np.float64) for name in ("u_in", "time_step"))
     starts = chunk.offsets[:-1].copy()
-    exhaling_at = np.where(chunk.inputs["u_out"] == 0, len(u), np.arange(len(u)))
-    stops = np.minimum(np.minimum.reduceat(exhaling_at, starts), chunk.offsets[1:])
+    stops = np.minimum(_usable_until(chunk), starts + lattice.MOST_STEPS)
     numbers = np.zeros((len(starts), lattice.TOLERANCE + 1))
     numbers[:, lattice.GRID_STEP], numbers[:, lattice.GRID_SIZE] = PRESSURE_GRID.step, PRESSURE_GRID.size
     numbers[:, lattice.U_ERROR] = 10 * _rounding_error(u, (u > 0) & (u < 100), starts) + 1e-13
@@ -79,6 +78,17 @@ def _solve(chunk: Chunk) -> list[np.ndarray]:
 SOLVER = Solver(
     _solve, hints=("log_kp", "log_ki", "target", "integral", "confidence", "implied_pressure", "gap_pressure")
 )
+
+
+def _usable_until(chunk: Chunk) -> np.ndarray:
+    """The row of each breath at which the outlet opens, or a step is missing from the file."""
+    starts, rows, dt = chunk.offsets[:-1], np.arange(chunk.offsets[-1]), chunk.dt
+    skipped = dt > 1.5 * chunk.reduce(np.fmin, np.where(dt > 0, dt, np.nan))
+    ends = np.where((chunk.inputs["u_out"] != 0) | skipped, rows, len(rows))
+    stops = np.minimum(np.minimum.reduceat(ends, starts), chunk.offsets[1:])
+    # Steps of equal length repeat one equation, so that a coincidence would seem to confirm itself.
+    repeats = np.add.reduceat(np.abs(np.diff(dt, prepend=np.nan)) < 1e-8, starts, dtype=np.int64)
+    return np.where(4 * repeats > np.diff(chunk.offsets), starts, stops)
 
 
 def _rounding_error(values: np.ndarray, telling: np.ndarray, starts: np.ndarray) -> np.ndarray:

@@ -79,7 +79,7 @@ def _bumps(time: np.ndarray, random: np.random.Generator) -> np.ndarray:
 def simulate(breaths: int, seed: int) -> dict[str, np.ndarray]:
     random = np.random.default_rng(seed)
     resistance, compliance = random.choice(RESISTANCES, breaths), random.choice(COMPLIANCES, breaths)
-    pace = np.where(random.random(breaths) < 0.4, 0.0318, 0.0339) + random.normal(0, 0.0002, breaths)
+    pace = np.where(random.random(breaths) < 0.4, 0.0318, 0.0339) + random.uniform(-0.0003, 0.0003, breaths)
     dt = np.clip(pace[:, None] + random.normal(0, 0.0002, (breaths, STEPS)), 0.031, 0.035)
     dt[:, 0] = 0
     time = dt.cumsum(axis=1)
