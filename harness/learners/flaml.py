@@ -9,7 +9,7 @@ import numpy as np
 
 from harness.learners import lightgbm, xgboost
 from harness.learners.base import Allowance, OutOfTime, Output
-from harness.learners.rows import RowLearner, Rows
+from harness.learners.rows import RowLearner, Rows, seconds_to_predict_after_search
 
 METRICS = {"l1": "mae", "l2": "mse"}
 
@@ -34,9 +34,7 @@ class Flaml(RowLearner):
         loss, log = self.setup.loss, output.artifacts / "flaml-search.jsonl"
         objectives = {name: loss if name == "lgbm" else xgboost.OBJECTIVES[loss] for name in self.settings.estimators}
         if allowance.steps is None:
-            # The winner takes at most about a third of the search, and predicts a row faster than it fits one.
-            ratio = 0.15 * allowance.predict_rows / len(fit.y)
-            allowance.reserve = max(allowance.left(), 0) * (0.03 + ratio / (1 + ratio))
+            allowance.reserve = seconds_to_predict_after_search(allowance, fit)
         search = AutoML()
         search.fit(
             fit.x,

@@ -14,7 +14,7 @@ import numpy as np
 
 from harness.files import files_under, read_json
 from harness.learners.base import Allowance, OutOfTime, Output
-from harness.learners.rows import RowLearner, Rows
+from harness.learners.rows import RowLearner, Rows, seconds_to_predict_after_search
 from harness.learners.xgboost import OBJECTIVES
 from harness.metrics import Loss
 
@@ -48,8 +48,7 @@ class Mljar(RowLearner):
         folder, searching = output.model / "mljar", allowance.steps is None
         if searching:
             # mljar ensembles and draws its report after its limit, and then all its members predict.
-            ratio = 0.15 * allowance.predict_rows / len(fit.y)
-            allowance.reserve = REPORT_SECONDS + max(allowance.left(), 0) * (0.05 + ratio / (1 + ratio))
+            allowance.reserve = REPORT_SECONDS + seconds_to_predict_after_search(allowance, fit)
         search = AutoML(
             results_path=str(folder),
             mode="Compete",

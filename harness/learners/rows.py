@@ -22,6 +22,12 @@ class Rows:
     y: np.ndarray
 
 
+def seconds_to_predict_after_search(allowance: Allowance, fit: Rows) -> float:
+    """The winner takes a fraction of a search's time, and predicts a row faster than it fits one."""
+    ratio = 0.08 * allowance.predict_rows / len(fit.y)
+    return max(allowance.left(), 0) * (0.02 + ratio / (1 + ratio))
+
+
 def _table(data: Examples, wanted: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The features of the wanted rows, and the guess that a model corrects: from any solved neighbours."""
     x = data.features(wanted)

@@ -126,13 +126,21 @@ class Runner:
         sweep.planned_folds += added
         if ready:
             plan = zip(ready, self.planner.allowances(ready, sweep.planned_folds, left), strict=True)
-            self._add_trials(
-                [(c, t) for c, t in plan if t >= (SHORTEST_JOB if c in owed else self.planner.least(c) / 2)]
-            )
+            self._add_trials([(each, span) for each, span in plan if span >= self._worth_running(each, added_budget)])
+
+    def _worth_running(self, candidate: Candidate, added_budget: bool) -> float:
+        """The least seconds a fold for which to repeat a candidate."""
+        trial = self._latest(candidate)
+        if trial is None or not self._complete(trial, self.sweep.scored_folds):
+            return SHORTEST_JOB
+        # Scraps of time would only add a weaker copy of each trial to a fair comparison.
+        return 0.5 * (self.planner.least(candidate) if added_budget else trial.seconds)
+
+    def _latest(self, candidate: Candidate) -> Trial | None:
+        return next((trial for trial in reversed(self.sweep.trials) if trial.candidate == candidate), None)
 
     def _wants_more(self, candidate: Candidate, added_budget: bool) -> bool:
-        """Judged by its latest trial."""
-        trial = next((trial for trial in reversed(self.sweep.trials) if trial.candidate == candidate), None)
+        trial = self._latest(candidate)
         if trial is None:
             return not self.preparation.obstacle(candidate)
         jobs = self._jobs(trial)
