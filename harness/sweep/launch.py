@@ -86,6 +86,9 @@ class Launch:
                     raise _no_model(results, clock)
                 stack = self._conclude(results, clock)
                 sweep.state, patience = "finished", MLFLOW_GRACE
+            except KeyboardInterrupt:
+                self.progress.say("Stopped. Finished jobs are kept, and the same command goes on from here.")
+                raise
             finally:
                 sweep.state = "interrupted" if sweep.state == "running" else sweep.state
                 sweep.spent = clock.spent() if charged else sweep.spent
