@@ -48,7 +48,9 @@ class Mljar(RowLearner):
         folder, searching = output.model / "mljar", allowance.steps is None
         if searching:
             # mljar ensembles and draws its report after its limit, and then all its members predict.
-            allowance.reserve = REPORT_SECONDS + seconds_to_predict_after_search(allowance, fit)
+            allowance.reserve = REPORT_SECONDS + min(
+                2 * seconds_to_predict_after_search(allowance, fit), 0.7 * allowance.left()
+            )
         search = AutoML(
             results_path=str(folder),
             mode="Compete",
