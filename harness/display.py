@@ -14,6 +14,7 @@ def leaderboard(entries: Sequence["Entry"]) -> str:
     rows = [("trial", "learner", "features", "status", "score", "seconds")]
     for entry in entries:
         learner = entry.learner + (f" per {','.join(entry.per)}" if entry.per else "")
+        learner += f" +{entry.refits} refit" if entry.refits else ""
         score = "-" if entry.score is None else f"{entry.score:.4f}"
         rows.append((entry.trial, learner, entry.features, entry.status, score, f"{entry.seconds:.1f}"))
     reasons = [f"{entry.trial}: {entry.reason.strip()[:300]}" for entry in entries if entry.reason]

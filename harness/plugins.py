@@ -17,15 +17,19 @@ BUILT_IN = {
     "learner": {
         "constant": "harness.learners.constant:Constant",
         "flaml": "harness.learners.flaml:Flaml",
+        "gru": "harness.learners.neural.learners:Gru",
         "lightgbm": "harness.learners.lightgbm:LightGBM",
-        "lstm": "harness.learners.neural.lstm:Lstm",
+        "lstm": "harness.learners.neural.learners:Lstm",
         "mljar": "harness.learners.mljar:Mljar",
         "random": "harness.learners.random:Random",
+        "transformer": "harness.learners.neural.learners:Transformer",
+        "unet": "harness.learners.neural.learners:UNet",
         "xgboost": "harness.learners.xgboost:XGBoost",
     },
     "metric": {"brier": "harness.metrics:BRIER", "mae": "harness.metrics:MAE", "rmse": "harness.metrics:RMSE"},
     "task": {"ventilator": "harness.tasks.ventilator:TASK"},
     "solver": {"controller": "harness.tasks.ventilator.recovery:SOLVER"},
+    "synthesiser": {"breaths": "harness.tasks.ventilator.synthesiser:Breaths"},
     "feature function": {},
 }
 

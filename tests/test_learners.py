@@ -2,61 +2,22 @@
 
 import json
 import shutil
-import subprocess
-import sys
 import time
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from fitting import NETS, build, fit, make_examples, relative_error
 
 from harness.features.solver import Solution
-from harness.learners.base import Allowance, Examples, Output, Setup
+from harness.learners.base import Allowance, Output
 from harness.learners.neighbours import Neighbours
-from harness.learners.per_group import Grouping
-from harness.learners.recipe import Recipe, checked_prediction
+from harness.learners.recipe import checked_prediction
 from harness.learners.solved import Solved
-from harness.plugins import BUILT_IN, Plugin
+from harness.plugins import BUILT_IN
 
 NAMES = sorted(BUILT_IN["learner"])
-STEPS = {"flaml": 12, "lstm": 200, "mljar": 60}
 WITHOUT_SKILL = {"constant": 1.1, "random": 3}
-QUICK = {"lstm": {"width": 16, "blocks": 1, "learning_rate": 0.02}}
-
-
-def make_examples(count, seed, targets=1):
-    """Ragged, with a dead input, missing values, unscored rows that hold nonsense, and a target far from zero."""
-    random = np.random.default_rng(seed)
-    lengths = np.append(random.integers(5, 25, count - 1), 1)
-    rows, kind = lengths.sum(), np.arange(count) % 2.0
-    x = np.column_stack([random.normal(size=(rows, 2)), np.full(rows, 3.0), np.repeat(kind, lengths)])
-    target = np.column_stack([500 + 10 * x[:, 0] + 5 * x[:, 3], -0.01 * x[:, 0]])[:, :targets]
-    x[random.random(rows) < 0.05, 1] = np.nan
-    x[: lengths[0], 1] = np.nan
-    scored = random.random(rows) < 0.8
-    scored[-1] = True
-    target[~scored] = np.where(random.random(((~scored).sum(), 1)) < 0.5, 1e6, np.nan)
-    offsets = np.cumsum([0, *lengths])
-    return Examples(x.astype(np.float32), np.arange(rows), offsets, scored, target, np.arange(count), {"kind": kind})
-
-
-def build(name, loss="l1", grouped=False, device="cpu", **settings):
-    grouping = Grouping(("kind",), 10) if grouped else None
-    recipe = Recipe(Plugin.find("learner", name), QUICK.get(name, {}) | settings, grouping)
-    return recipe.build(Setup(loss, seed=1, device=device), None)
-
-
-def fit(learner, train, folder, steps=None):
-    name = type(getattr(learner, "learner", learner)).__name__.lower()
-    output = Output(folder / "model", folder / "artifacts")
-    learner.fit(train, Allowance(steps=steps or STEPS.get(name, 80)), output)
-    return output
-
-
-def relative_error(learner, output, data):
-    truth = data.target[data.scored]
-    prediction = checked_prediction(learner, data, output.model, truth.shape[1])
-    return np.abs(prediction - truth).mean(axis=0) / np.abs(truth - np.median(truth, axis=0)).mean(axis=0)
 
 
 @pytest.fixture(scope="module", params=[(name, grouped) for grouped in (False, True) for name in NAMES], ids=str)
@@ -132,7 +93,7 @@ def test_it_trains_on_the_loss_that_is_scored(name, settings, tmp_path):
     train = replace(train, target=10.0 * (random.random(shape) < 0.25) + random.normal(0, 0.1, shape))
     for loss, expected in (("l1", 0), ("l2", 2.5)):
         learner = build(name, loss, **settings)
-        output = fit(learner, train, tmp_path / loss, steps=None if name == "lstm" else 5)
+        output = fit(learner, train, tmp_path / loss, steps=None if name in NETS else 5)
         prediction = checked_prediction(learner, make_examples(30, 1), output.model, 1)
         assert np.median(prediction) == pytest.approx(expected, abs=0.9)
 
@@ -200,20 +161,3 @@ def test_the_inner_split_keeps_groups_apart():
     fit_part, check = replace(make_examples(60, 0), groups=np.arange(60) // 3).split(seed=0)
     assert len(check) == 6
     assert not set(fit_part.groups) & set(check.groups)
-
-
-def test_the_net_needs_none_of_the_sweeps_libraries():
-    code = "import sys, harness.learners.neural.training; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"pydantic", "mlflow", "lightgbm", "xgboost", "flaml", "sklearn", "typer", "psutil"} & set(loaded)
-
-
-def test_the_net_takes_a_gpu_and_its_model_agrees_on_a_cpu(tmp_path, capsys):
-    if not pytest.importorskip("torch").cuda.is_available():
-        pytest.skip("no GPU")
-    learner, unseen = build("lstm", device="auto"), make_examples(40, 1)
-    output = fit(learner, make_examples(120, 0), tmp_path)
-    assert "on cuda" in capsys.readouterr().out
-    assert relative_error(learner, output, unseen) < 0.6
-    on_gpu, on_cpu = (checked_prediction(each, unseen, output.model, 1) for each in (learner, build("lstm")))
-    np.testing.assert_allclose(on_gpu, on_cpu, atol=0.05)

@@ -5,7 +5,6 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
-from pydantic import TypeAdapter
 
 from harness.data.schema import Problem
 from harness.data.sequences import Sequences, combinations
@@ -57,9 +56,8 @@ class Dataset:
 
     @classmethod
     def load(cls, folder: Path, folds_id: str) -> "Dataset":
-        problem = _PROBLEM.validate_python(read_json(folder / "problem.json"))
+        from pydantic import TypeAdapter  # here, so that tasks can be imported on a bare GPU machine
+
+        problem = TypeAdapter(Problem).validate_python(read_json(folder / "problem.json"))
         folds = np.array(read_json(folder / f"folds-{folds_id}.json"))
         return cls(problem, Sequences.load(folder / "train"), Sequences.load(folder / "test"), folds)
-
-
-_PROBLEM = TypeAdapter(Problem)

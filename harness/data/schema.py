@@ -36,6 +36,10 @@ class Grid:
     step: float
     size: int
 
+    @property
+    def values(self) -> np.ndarray:
+        return self.origin + self.step * np.arange(self.size)
+
     def nearest(self, values: np.ndarray) -> np.ndarray:
         return self.origin + self.step * np.clip(np.rint((values - self.origin) / self.step), 0, self.size - 1)
 

@@ -30,6 +30,14 @@ class Sequences:
         for array in (*self.inputs.values(), *(getattr(self, name) for name in _ARRAYS)):
             array.flags.writeable = False
 
+    @classmethod
+    def unnamed(
+        cls, inputs: Mapping[str, np.ndarray], offsets: np.ndarray, scored: np.ndarray, target: np.ndarray
+    ) -> "Sequences":
+        """Sequences that come from no file."""
+        rows, count = len(scored), len(offsets) - 1
+        return cls(inputs, offsets, pa.nulls(rows), pa.nulls(count), np.arange(rows), scored, np.arange(count), target)
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 

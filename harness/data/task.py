@@ -28,6 +28,7 @@ class Task:
     target_kind: TargetKind = "numbers"
     feature_sets: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     solver: str | None = None  # names a Solver, which the feature set `recovery` then runs
+    synthesiser: str | None = None  # names a Synthesiser, which nets can draw further training sequences from
     grid: Grid | None = None
     filler: float | None = None
     source: str = ""  # where to get the files

@@ -81,6 +81,8 @@ def load_experiment(path: Path, overrides: dict[str, Any]) -> Experiment:
         metric = Plugin.find("metric", file.metric or task.metric)
         if not isinstance(metric.load(), Metric):
             raise InputError(f"{metric.name!r} is not a harness.metrics.Metric.")
+    with _at(f"{path}: task"):
+        synthesiser = Plugin.find("synthesiser", task.synthesiser) if task.synthesiser else None
     for name, section in file.features.items():
         if name in _built_in_sets(task):
             raise InputError(f"{path}: features.{name}: a built-in feature set has this name. Choose another.")
@@ -98,7 +100,8 @@ def load_experiment(path: Path, overrides: dict[str, Any]) -> Experiment:
         for learner in trials.learner:
             recipe = _recipe(learner, trials, task, key)
             for features in sets:
-                candidate = Candidate(recipe, features, trials.share, trials.seconds, trials.steps)
+                allowance = trials.share, trials.seconds, trials.steps, trials.fold_seconds
+                candidate = Candidate(recipe, features, *allowance, trials.refits, synthesiser)
                 if candidate not in candidates:
                     candidates.append(candidate)
     return Experiment(path, file, task_plugin, metric, tuple(candidates))
@@ -143,6 +146,9 @@ def _recipe(name: str, trials: TrialSection, task: Task, key: str) -> Recipe:
         settings,
         Grouping(tuple(trials.per), trials.min_sequences) if trials.per else None,
         trials.solved_labels,
+        trials.pseudo_labels,
+        trials.seeds,
+        trials.combine,
     )
 
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from harness.errors import InputError, suggest
+from harness.learners.ensemble import Combination
 
 FORMAT = 1
 _SECONDS = {"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
@@ -55,15 +56,20 @@ class TrialSection(Section):
     per: Names = []
     min_sequences: Count = 20
     solved_labels: bool = False
+    pseudo_labels: bool = False
+    seeds: Annotated[int, Field(gt=0, le=100)] = 1
+    refits: Annotated[int, Field(ge=0, le=100)] = 0
+    combine: Combination = "mean"
     share: Annotated[float, Field(gt=0)] = 1.0
     seconds: Seconds | None = None
     steps: Count | None = None
+    fold_seconds: Seconds | None = None
     settings: dict[str, Any] = {}
 
     @model_validator(mode="after")
     def _one_allowance(self) -> "TrialSection":
-        if self.seconds and (self.steps or "share" in self.model_fields_set):
-            raise ValueError("seconds cannot be combined with share or steps")
+        if self.seconds and (self.steps or self.fold_seconds or "share" in self.model_fields_set):
+            raise ValueError("seconds cannot be combined with share, steps or fold_seconds")
         return self
 
 

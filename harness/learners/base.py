@@ -3,7 +3,7 @@
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,8 +12,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from harness.data.folds import deal
+from harness.data.schema import Grid, Problem
 from harness.data.sequences import Sequences, combinations
 from harness.features.solver import Solution
+from harness.learners.checkpoints import Checkpoints
 from harness.metrics import Loss
 
 
@@ -79,6 +81,9 @@ class Examples:
         assert self.solution
         return self.source[self.source_rows, -self.solution.targets :]
 
+    def is_solved(self) -> np.ndarray:
+        return ~np.isnan(self.solved()).any(axis=1)
+
     def without_labels(self) -> "Examples":
         return replace(self, target=np.empty((len(self.scored), 0)))
 
@@ -119,10 +124,11 @@ class Allowance:
 
 @dataclass(frozen=True)
 class Output:
-    """Where a fit leaves its model, files for people to read, and learning curves."""
+    """Where a fit leaves its model, files for people to read, learning curves and checkpoints."""
 
     model: Path
     artifacts: Path
+    checkpoints: Checkpoints = field(default_factory=Checkpoints)
     curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
     prefix: str = ""
 
@@ -139,7 +145,11 @@ class Output:
                 curve[:] = [(step, float(value * factor)) for step, value in curve]
 
     def part(self, name: str) -> "Output":
-        return Output(self.model / name, self.artifacts / name, self.curves, f"{self.prefix}{name}/")
+        folders = self.model / name, self.artifacts / name
+        return Output(*folders, self.checkpoints.of(name), self.curves, f"{self.prefix}{name}/")
+
+
+Draw = Callable[[int, np.random.Generator], Examples]  # so many synthetic sequences
 
 
 @dataclass(frozen=True)
@@ -148,19 +158,28 @@ class Setup:
     seed: int = 0
     threads: int = 1
     device: str = "auto"
+    probabilities: bool = False  # whether the targets are those of classes
+    grid: Grid | None = None
+    synthesiser: Callable[[Examples, Allowance, "Setup"], Draw] | None = None  # fits one, if the task has one
+
+    @classmethod
+    def of(cls, problem: Problem, loss: Loss, threads: int) -> "Setup":
+        return cls(loss, threads=threads, probabilities=problem.target_kind == "probabilities", grid=problem.grid)
 
 
 class OutOfTime(Exception):
     """The allowance ended before there was a model."""
 
 
+@dataclass(frozen=True)
+class NoSettings:
+    pass
+
+
 class Learner(ABC):
     """Keeps no state between its two methods, so every scored prediction comes from the files that are exported."""
 
-    @dataclass(frozen=True)
-    class Settings:
-        pass
-
+    Settings: ClassVar[Any] = NoSettings  # a frozen dataclass
     preload: ClassVar[tuple[str, ...]] = ()  # modules that a worker imports once, before its jobs' clocks start
     libraries: ClassVar[tuple[str, ...]] = ()  # distributions whose versions identify a trial
     pickles: ClassVar[bool] = False
@@ -173,6 +192,9 @@ class Learner(ABC):
     def least_seconds(rows: int) -> float:
         """The time a fold of this many scored rows needs. A short budget drops folds rather than give less."""
         return 0.5 + rows / 100_000
+
+    def check(self) -> None:  # noqa: B027
+        """Raise InputError, before any training, if the settings do not suit the setup."""
 
     @abstractmethod
     def fit(self, train: Examples, allowance: Allowance, output: Output) -> None:

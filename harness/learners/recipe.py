@@ -1,6 +1,6 @@
 """A learner as plain data, from which a worker or an exported model builds it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +8,13 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from harness.learners.base import Examples, Learner, Setup
+from harness.learners.ensemble import Combination, Seeds
 from harness.learners.per_group import Grouping, PerGroup
+from harness.learners.pseudo_labels import PseudoLabels
 from harness.learners.solved import Solved
 from harness.plugins import Plugin
+
+SEED_GAP = 1_000_003  # jobs' own seeds lie below this
 
 
 @dataclass(frozen=True)
@@ -19,12 +23,26 @@ class Recipe:
     settings: dict[str, Any]  # complete, so that changed defaults never change a stored model
     grouping: Grouping | None = None
     solved_labels: bool = False
+    pseudo_labels: bool = False
+    seeds: int = 1
+    combine: Combination = "mean"
 
-    def build(self, setup: Setup, code: Path, test: Examples | None = None) -> Learner:
+    @property
+    def fits(self) -> int:
+        """About how many times its learner's least time a fold needs."""
+        return self.seeds * (2 if self.grouping else 1) * (2 if self.pseudo_labels else 1)
+
+    def bare(self, setup: Setup, code: Path | None) -> Learner:
         kind = self.learner.load(code)
-        learner = kind(TypeAdapter(kind.Settings).validate_python(self.settings), setup)
+        return kind(TypeAdapter(kind.Settings).validate_python(self.settings), setup)
+
+    def build(self, setup: Setup, code: Path | None, unlabelled: Examples) -> Learner:
+        """With its wrappers, for the features that `unlabelled` has. Some also learn from those sequences."""
+        learners = [self.bare(replace(setup, seed=setup.seed + SEED_GAP * each), code) for each in range(self.seeds)]
+        learner = Seeds(learners, self.combine) if self.seeds > 1 else learners[0]
         learner = PerGroup(learner, self.grouping) if self.grouping else learner
-        return Solved(learner, test if self.solved_labels else None) if test and test.solution else learner
+        learner = PseudoLabels(learner, unlabelled) if self.pseudo_labels else learner
+        return Solved(learner, unlabelled if self.solved_labels else None) if unlabelled.solution else learner
 
 
 def checked_prediction(learner: Learner, data: Examples, model: Path, targets: int) -> np.ndarray:
@@ -38,7 +56,3 @@ def checked_prediction(learner: Learner, data: Examples, model: Path, targets: i
     if not np.isfinite(prediction).all():
         raise ValueError(f"predict returned {np.count_nonzero(~np.isfinite(prediction))} values that are not finite.")
     return prediction
-
-
-def mean_of_folds(predictions: list[np.ndarray]) -> np.ndarray:
-    return np.stack(predictions).mean(axis=0, dtype=np.float64)

@@ -41,7 +41,7 @@ def _table(data: Examples, wanted: np.ndarray, centre: np.ndarray) -> tuple[np.n
 
 def _needed(data: Examples) -> np.ndarray:
     """The scored rows that no solver has answered."""
-    return data.scored & np.isnan(data.solved()).any(axis=1) if data.solution else data.scored
+    return data.scored & ~data.is_solved() if data.solution else data.scored
 
 
 def _partly_unsolved(data: Examples, seed: int) -> Examples:

@@ -21,14 +21,14 @@ class Solved(Learner):
     def fit(self, train: Examples, allowance: Allowance, output: Output) -> None:
         # The labels may be something else than what the solver solves for. Then its columns are only features.
         solved, target = train.solved()[train.scored], train.target[train.scored]
-        known = ~np.isnan(solved).any(axis=1)
+        known = train.is_solved()[train.scored]
         wrong = (np.abs(solved - target) > CLOSE * target.std(axis=0)).any(axis=1)
         trusted = bool(known.any() and wrong.sum() <= MOST_WRONG * known.sum())
         write_json(output.model / "solver.json", {"trusted": trusted})
         print(f"The solver gave {known.sum()} of {len(known)} training rows, {wrong.sum()} of them wrong.")
         if trusted and self.unlabelled is not None:
             labels = self.unlabelled.solved().astype(np.float64)
-            scored = self.unlabelled.scored & ~np.isnan(labels).any(axis=1)
+            scored = self.unlabelled.scored & self.unlabelled.is_solved()
             train = train.plus(replace(self.unlabelled, target=labels, scored=scored))
         self.learner.fit(train if trusted else replace(train, solution=None), allowance, output)
 
@@ -40,7 +40,7 @@ class Solved(Learner):
         )
 
     def solved_rows(self, data: Examples, model: Path) -> np.ndarray:
-        return _is_trusted(model) & ~np.isnan(data.solved()[data.scored]).any(axis=1)
+        return _is_trusted(model) & data.is_solved()[data.scored]
 
 
 def _is_trusted(model: Path) -> bool:

@@ -13,7 +13,8 @@ from harness.features.sets import Context, FeatureSet
 from harness.features.transforms import Fitted
 from harness.files import atomic, check_format, check_output, file_digest, files_under, read_json, write_json
 from harness.learners.base import Examples, Setup
-from harness.learners.recipe import Recipe, checked_prediction, mean_of_folds
+from harness.learners.ensemble import combined
+from harness.learners.recipe import Recipe, checked_prediction
 from harness.metrics import Loss
 from harness.plugins import Plugin
 from harness.stacking.methods import Parameters, combine
@@ -32,6 +33,7 @@ class Member:
     features: FeatureSet
     fitted: Fitted
     pickled: bool
+    models: list[str]  # the folder of each fold's, and of each refit's
 
 
 @dataclass(frozen=True)
@@ -82,18 +84,18 @@ class Model:
             for member in (
                 each for each in self.members if (each.features, each.fitted) == (first.features, first.fitted)
             ):
-                learner = member.recipe.build(Setup(self.loss, threads=threads), code, examples)
-                models = [_member_folder(folder, member.trial, fold) for fold in range(self.folds)]
-                folds = [checked_prediction(learner, examples, model, len(columns.targets)) for model in models]
-                predictions[member.trial] = mean_of_folds(folds)
+                learner = member.recipe.build(Setup.of(self.problem, self.loss, threads), code, examples)
+                models = [folder / "members" / member.trial / name for name in member.models]
+                guesses = [checked_prediction(learner, examples, model, len(columns.targets)) for model in models]
+                predictions[member.trial] = combined(guesses, member.recipe.combine)
                 solved[member.trial] = np.logical_and.reduce([learner.solved_rows(examples, model) for model in models])
         ordered = np.stack([predictions[member.trial] for member in self.members], axis=1)
-        combined = combine(self.method, self.parameters, ordered)
-        if self.solved_by is None or len(combined) == 0:
-            return combined, None
+        stacked = combine(self.method, self.parameters, ordered)
+        if self.solved_by is None or len(stacked) == 0:
+            return stacked, None
         rows = solved[self.members[self.solved_by].trial]
-        combined[rows] = ordered[rows, self.solved_by]
-        return combined, float(rows.mean())
+        stacked[rows] = ordered[rows, self.solved_by]
+        return stacked, float(rows.mean())
 
 
 def check_model_folder(folder: Path) -> None:
@@ -116,15 +118,13 @@ def write_model(results: Results, winner: Winner, folder: Path) -> Model:
         for trial in winner.members:
             candidate = results.trials[trial].candidate
             pickled = candidate.recipe.learner.load(store.code).pickles
-            members.append(
-                Member(
-                    trial, candidate.recipe, candidate.features, read_json(store.job(trial, 0) / "fitted.json"), pickled
-                )
-            )
+            jobs = results.job_folders(trial)
+            fitted, models = read_json(jobs[0] / "fitted.json"), [job.name for job in jobs]
+            members.append(Member(trial, candidate.recipe, candidate.features, fitted, pickled, models))
             for plugin in candidate.plugins:
                 plugin.keep_copy(draft / "code", store.code)
-            for fold in range(results.folds):
-                shutil.copytree(store.job(trial, fold) / "model", _member_folder(draft, trial, fold))
+            for job in jobs:
+                shutil.copytree(job / "model", draft / "members" / trial / job.name)
         model = Model(
             format=FORMAT,
             name=winner.name,
@@ -145,7 +145,3 @@ def write_model(results: Results, winner: Winner, folder: Path) -> Model:
         )
         write_json(draft / MANIFEST, asdict(model))
     return model
-
-
-def _member_folder(folder: Path, trial: str, fold: int) -> Path:
-    return folder / "members" / trial / f"fold-{fold}"

@@ -25,7 +25,8 @@ def make_trial(sweep: Sweep, candidate: Candidate, seed: int, seconds: float, at
     recipe, features = candidate.recipe, candidate.features
     allowance = {"steps": candidate.steps} if candidate.steps else {"seconds": seconds}
     problem = (sweep.data_id, sweep.folds_id, asdict(sweep.metric))
-    identity = digest(problem, asdict(recipe), asdict(features), seed, allowance, attempt, _code(candidate))
+    extras = candidate.refits, candidate.synthesiser and asdict(candidate.synthesiser)
+    identity = digest(problem, asdict(recipe), asdict(features), seed, allowance, attempt, extras, _code(candidate))
     grouping = ["per", *recipe.grouping.by] if recipe.grouping else []
     words = [recipe.learner.name.rpartition(":")[2], *grouping, re.sub(r"[\w.]+:", "", features.name)]
     return Trial(_name(words, identity), candidate, seed, seconds)

@@ -1,8 +1,8 @@
-"""The work that a worker does: building features, and fitting one trial on one fold."""
+"""The work that a worker does: building features, and fitting one trial on one fold or, as a refit, on all."""
 
 import shutil
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,10 +11,13 @@ import numpy as np
 from harness.data.dataset import Dataset
 from harness.data.sequences import map_array
 from harness.features.sets import Context, FeatureSet
-from harness.files import files_under, write_json
+from harness.files import files_under, read_json, write_json
 from harness.learners.base import Allowance, Examples, Output, Setup
-from harness.learners.recipe import checked_prediction
-from harness.sweep.records import Trial, restore
+from harness.learners.checkpoints import Checkpoints
+from harness.learners.recipe import SEED_GAP, checked_prediction
+from harness.learners.synthesis import Synthesis
+from harness.metrics import Loss
+from harness.sweep.records import Candidate, Trial, restore
 
 CURVE_POINTS = 50
 
@@ -46,9 +49,16 @@ def perform(job: Job, seconds: float, folder: Path) -> None:
         _fit(job, dataset, deadline, folder)
 
 
+def setup_for(candidate: Candidate, dataset: Dataset, loss: Loss, context: Context) -> Setup:
+    problem, inputs = dataset.problem, (dataset.train.inputs, dataset.test.inputs)
+    plugin = candidate.synthesiser
+    synthesis = Synthesis(plugin, inputs, problem.columns, candidate.features, context) if plugin else None
+    return replace(Setup.of(problem, loss, context.threads), synthesiser=synthesis)
+
+
 def _fit(job: Job, dataset: Dataset, deadline: float, folder: Path) -> None:
     trial, fold = restore(Trial, job.arguments["trial"]), job.arguments["fold"]
-    columns = dataset.problem.columns
+    columns, checkpoints = dataset.problem.columns, Checkpoints.resume(Path(job.inputs["checkpoints"]))
     code, features = Path(job.inputs["code"]), Path(job.inputs["features"])
     matrix, solution = map_array(features / "matrix.npy"), trial.candidate.features.solution(len(columns.targets), code)
     train = Examples.of(dataset.train, matrix, columns.constants, solution)
@@ -57,12 +67,16 @@ def _fit(job: Job, dataset: Dataset, deadline: float, folder: Path) -> None:
     unseen = {"held_out": train.take(dataset.folds == fold), "test": test}
     train = train.take(dataset.folds != fold)
 
-    seed = (trial.seed * 101 + fold) % 1_000_003
-    setup = Setup(job.arguments["loss"], seed, job.threads, job.arguments["device"])
+    context = Context(code, read_json(features / "fitted.json"), job.threads)
+    setup = replace(
+        setup_for(trial.candidate, dataset, job.arguments["loss"], context),
+        seed=(trial.seed * 101 + fold) % SEED_GAP,
+        device=job.arguments["device"],
+    )
     learner = trial.candidate.recipe.build(setup, code, test)
     rows = sum(int(data.scored.sum()) for data in unseen.values())
     steps = trial.candidate.steps
-    output = Output(folder / "model", folder / "artifacts")
+    output = Output(folder / "model", folder / "artifacts", checkpoints)
     learner.fit(train, Allowance(steps=steps) if steps else Allowance(deadline, None, rows), output)
 
     began = time.monotonic()

@@ -13,12 +13,14 @@ from harness.data.simulation import is_simulated, write_simulation
 from harness.data.task import Task
 from harness.errors import HarnessError, InputError
 from harness.experiment.loading import Experiment
+from harness.features.sets import Context
 from harness.files import atomic, check_output, digest
 from harness.plugins import source_version
 from harness.stacking.outputs import Winner, write_submission
 from harness.stacking.selection import current_stack, mark_latest
 from harness.sweep.clock import Clock
 from harness.sweep.identity import sweep_name
+from harness.sweep.jobs import setup_for
 from harness.sweep.local_pool import LocalPool
 from harness.sweep.machine import usable_cores
 from harness.sweep.planning import Planner
@@ -115,7 +117,8 @@ class Launch:
             grouping = candidate.recipe.grouping
             learner = candidate.recipe.learner.name + (f" per {', '.join(grouping.by)}" if grouping else "")
             allowance = f"{candidate.steps} steps" if candidate.steps else f"{seconds:.1f} s"
-            lines.append(f"  {learner} on {candidate.features.name}: {allowance} a fold")
+            refits = f", and for each of {candidate.refits} refits" if candidate.refits else ""
+            lines.append(f"  {learner} on {candidate.features.name}: {allowance} a fold{refits}")
         return lines
 
     def _cores(self) -> int:
@@ -146,7 +149,16 @@ class Launch:
             raise InputError(f"A budget of {file.budget:g} s is too small even to read {folder}. Raise --budget.")
         if isinstance(outcome[0], Exception):
             raise outcome[0]
+        self._check_learners(outcome[0])
         return outcome[0], files
+
+    def _check_learners(self, dataset: Dataset) -> None:
+        for candidate in self.experiment.candidates:
+            setup = setup_for(candidate, dataset, self.experiment.metric.load().loss, Context())
+            try:
+                candidate.recipe.bare(setup, None).check()
+            except InputError as error:
+                raise InputError(f"{self.experiment.path}: {candidate.recipe.learner.name}: {error}") from error
 
     def _data_folder(self, task: Task) -> Path:
         file = self.experiment.file

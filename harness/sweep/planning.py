@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from harness.sweep.packing import largest, makespan, thread_counts
 from harness.sweep.records import Candidate, Trial
@@ -18,13 +18,13 @@ class Planner:
 
     def first_round(self, candidates: Sequence[Candidate], seconds: float) -> tuple[int, list[float]]:
         """How many folds to score, and each candidate's seconds a fold."""
-        needs = [self.least(candidate) for candidate in candidates]
+        wishes = [max(self.least(candidate), candidate.fold_seconds or 0) for candidate in candidates]
+        spans = {folds: self._span(candidates, wishes, folds) for folds in range(1, self.fold_count + 1)}
         # However short the time, folds that would only fill idle cores are as good as free.
-        limit = max(seconds, 1.15 * self._span(needs, 1))
-        possible = [folds for folds in range(1, self.fold_count + 1) if self._span(needs, folds) <= limit]
-        folds = max(possible)
-        if folds < self.fold_count and (even := [count for count in possible if count % self.cores == 0]):
-            folds = max(even)  # leaves no core idle while the last fold is fitted
+        possible = [folds for folds, span in spans.items() if span <= max(seconds, 1.15 * spans[1])]
+        folds, refits = max(possible), max(candidate.refits for candidate in candidates)
+        if folds < self.fold_count and (even := [count for count in possible if (count + refits) % self.cores == 0]):
+            folds = max(even)  # leaves no core idle while the last job runs
         return folds, self.allowances(candidates, folds, seconds)
 
     def allowances(self, candidates: Sequence[Candidate], folds: int, seconds: float) -> list[float]:
@@ -40,11 +40,14 @@ class Planner:
         def cut(factor: float) -> list[float]:
             return [need * factor for need in needs]
 
-        if self._span(needs, folds) > seconds:
-            times = cut(largest(lambda factor: self._span(cut(factor), folds) <= seconds, 1))
+        def fits(times: list[float]) -> bool:
+            return self._span(candidates, times, folds) <= seconds
+
+        if not fits(needs):
+            times = cut(largest(lambda factor: fits(cut(factor)), 1))
         else:
             most = seconds / min(candidate.share for candidate in candidates)
-            times = filled(largest(lambda unit: self._span(filled(unit), folds) <= seconds, most))
+            times = filled(largest(lambda unit: fits(filled(unit)), most))
         return [math.floor(time * 100 + 1e-6) / 100 for time in times]
 
     def added_folds(
@@ -52,17 +55,17 @@ class Planner:
     ) -> tuple[int, float]:
         """How many more folds these trials can have while leaving `owed` their needs, and the seconds that remain."""
         times, needs = [trial.seconds for trial in trials], [self.least(candidate) for candidate in owed]
+        without_refits = [replace(trial.candidate, refits=0) for trial in trials]  # those are done
         for added in range(self.fold_count - folds, 0, -1):
-            if (span := self._span(times, added)) + self._span(needs, folds + added) <= seconds:
+            if (span := self._span(without_refits, times, added)) + self._span(owed, needs, folds + added) <= seconds:
                 return added, seconds - span
         return 0, seconds
 
     def least(self, candidate: Candidate) -> float:
         if candidate.seconds:
-            return candidate.seconds / self.fold_count
-        need = candidate.recipe.learner.load().least_seconds(self.rows)
-        return 2 * need if candidate.recipe.grouping else need
+            return candidate.seconds / len(candidate.jobs(self.fold_count))
+        return candidate.recipe.fits * candidate.recipe.learner.load().least_seconds(self.rows)
 
-    def _span(self, times: Sequence[float], folds: int) -> float:
-        jobs = [time for time in times for _ in range(folds)]
+    def _span(self, candidates: Sequence[Candidate], times: Sequence[float], folds: int) -> float:
+        jobs = [time for candidate, time in zip(candidates, times, strict=True) for _ in candidate.jobs(folds)]
         return makespan(list(zip(jobs, thread_counts(jobs, self.cores), strict=True)), [0.0] * self.cores)

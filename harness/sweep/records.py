@@ -23,16 +23,27 @@ class Candidate:
     recipe: Recipe
     features: FeatureSet
     share: float
-    seconds: float | None  # for all folds together
+    seconds: float | None  # for all folds and refits together
     steps: int | None
+    fold_seconds: float | None = None  # fewer folds are scored sooner than each getting less
+    refits: int = 0
+    synthesiser: Plugin | None = None  # the task's
 
     @property
     def plugins(self) -> tuple[Plugin, ...]:
-        return (self.recipe.learner, *self.features.plugins)
+        return (self.recipe.learner, *self.features.plugins, *filter(None, [self.synthesiser]))
+
+    def jobs(self, folds: int) -> list[int]:
+        """A job is numbered by the fold that it holds out. Refits hold out none, and count down from -1."""
+        return [*range(folds), *range(-1, -1 - self.refits, -1)]
 
     @property
     def preload(self) -> tuple[str, ...]:
         return tuple(self.recipe.learner.load().preload)
+
+
+def job_name(job: int) -> str:
+    return f"fold-{job}" if job >= 0 else f"refit-{-1 - job}"
 
 
 @dataclass(frozen=True)
@@ -40,7 +51,7 @@ class Trial:
     id: str
     candidate: Candidate
     seed: int
-    seconds: float  # for each fold
+    seconds: float  # for each job
 
     def was_cut(self, jobs: Sequence["JobResult | None"]) -> bool:
         """Whether a fold was fitted in much less time than was planned, as after an interruption."""
@@ -62,7 +73,7 @@ class JobResult:
 
 
 def status_of(jobs: list[JobResult | None]) -> Status:
-    """A trial's status, from the results of its folds."""
+    """A trial's status, from the results of its jobs."""
     unfinished = (job.status for job in jobs if job and job.status != "finished")
     return next(unfinished, "finished" if jobs and all(jobs) else "pending")
 

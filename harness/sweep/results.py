@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from harness.data.dataset import Dataset
 from harness.errors import InputError, suggest
 from harness.files import digest, write_json
-from harness.learners.recipe import mean_of_folds
+from harness.learners.ensemble import combined
 from harness.metrics import Metric
 from harness.plugins import source_version
 from harness.sweep.records import Scores, Stack, Status, Sweep, Trial, read_record, status_of
@@ -33,6 +34,7 @@ class Entry:
     sweep: str
     simulated: bool
     per: list[str] = field(default_factory=list)
+    refits: int = 0  # models fitted on all training data, which join the test prediction and carry the folds' score
     reason: str = ""
     fold_scores: list[float | None] = field(default_factory=list)
     group_scores: dict[str, float] = field(default_factory=dict)
@@ -114,14 +116,19 @@ class Results:
         return np.concatenate([np.load(self.store.job(trial_id, fold) / "held_out.npy") for fold in range(self.folds)])
 
     def test(self, trial_id: str) -> np.ndarray:
-        return mean_of_folds([np.load(self.store.job(trial_id, fold) / "test.npy") for fold in range(self.folds)])
+        predictions = [np.load(job / "test.npy") for job in self.job_folders(trial_id)]
+        return combined(predictions, self.trials[trial_id].candidate.recipe.combine)
+
+    def job_folders(self, trial_id: str) -> list[Path]:
+        """Its folds, then its refits."""
+        return [self.store.job(trial_id, job) for job in self.trials[trial_id].candidate.jobs(self.folds)]
 
     def solved(self, trial_id: str) -> tuple[np.ndarray, np.ndarray] | None:
         """Which held-out and which test rows the trial solved from their inputs, if any."""
         if not self.trials[trial_id].candidate.features.solver:
             return None
-        jobs = [self.store.job(trial_id, fold) for fold in range(self.folds)]
-        held_out = np.concatenate([np.load(job / "held_out_solved.npy") for job in jobs])
+        jobs = self.job_folders(trial_id)
+        held_out = np.concatenate([np.load(job / "held_out_solved.npy") for job in jobs[: self.folds]])
         test = np.logical_and.reduce([np.load(job / "test_solved.npy") for job in jobs])
         return (held_out, test) if held_out.any() else None
 
@@ -153,7 +160,7 @@ class Results:
         return read_record(Scores, path)
 
     def entry(self, trial: Trial) -> Entry:
-        results = self.store.job_results(trial.id, self.folds)
+        results = self.store.job_results(trial, self.folds)
         status, jobs = status_of(results), [job for job in results if job]
         scores = self.trial_scores(trial.id) if status == "finished" else None
         reason = next((job.reason for job in jobs if job.reason), "")
@@ -174,6 +181,7 @@ class Results:
             self._sweep_of[trial.id],
             self.latest.simulated,
             per=list(recipe.grouping.by) if recipe.grouping else [],
+            refits=trial.candidate.refits,
             reason=reason,
             peak_memory=max((job.peak_memory for job in jobs), default=None),
             model_bytes=sum(job.model_bytes for job in jobs) if scores else None,

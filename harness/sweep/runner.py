@@ -3,12 +3,13 @@
 import itertools
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from harness.data.dataset import Dataset
 from harness.experiment.loading import Experiment
-from harness.files import digest, publish, write_json
+from harness.files import digest, discard, publish, write_json
+from harness.learners.checkpoints import seconds_saved
 from harness.sweep.clock import Clock
 from harness.sweep.dispatch import Dispatcher, Request
 from harness.sweep.identity import make_trial
@@ -18,7 +19,7 @@ from harness.sweep.planning import SHORTEST_JOB, Planner
 from harness.sweep.pool import Pool
 from harness.sweep.preparation import Preparation
 from harness.sweep.progress import Progress
-from harness.sweep.records import Candidate, JobResult, Sweep, Trial, status_of
+from harness.sweep.records import Candidate, JobResult, Sweep, Trial, job_name, status_of
 from harness.sweep.results import Results
 from harness.sweep.store import Store
 
@@ -177,22 +178,26 @@ class Runner:
         by_name = {request.job.name: job for request, job in zip(requests, pending, strict=True)}
         for outcome in dispatcher.run(requests, time.monotonic() + self._left(), share_time=True):
             trial, fold = by_name[outcome.job.name]
-            if outcome.result.status != "finished":  # a trial with a fold missing is never ranked
+            result, earlier = outcome.result, outcome.job.arguments["seconds_saved"]
+            if result.status != "finished":  # a trial with a job missing is never ranked
                 dispatcher.drop({name for name, (other, _) in by_name.items() if other is trial})
-            self._record(trial, fold, outcome.result, outcome.folder)
+            result = replace(result, seconds=result.seconds + earlier, allowed_seconds=result.allowed_seconds + earlier)
+            self._record(trial, fold, result, outcome.folder)
         self._score_added_folds()
 
     def _score_added_folds(self) -> None:
         """Only if that drops no trial that the result rests on: a larger budget must never lose the best model."""
         results = Results(self.store, [self.sweep])
         needed = results.stacks()[-1].members if results.stacks() else results.finished()
-        if needed and all(self.store.status(trial, self.sweep.planned_folds) == "finished" for trial in needed):
+        if needed and all(self._complete(results.trials[trial], self.sweep.planned_folds) for trial in needed):
             self.sweep.scored_folds = self.sweep.planned_folds
             self.store.save(self.sweep)
 
     def _record(self, trial: Trial, fold: int, result: JobResult, folder: Path) -> None:
         write_json(folder / "result.json", asdict(result))
         publish(folder, self.store.job(trial.id, fold))
+        if result.status == "finished" and (checkpoints := self.store.checkpoints(trial.id, fold)).exists():
+            discard(checkpoints)
         if result.status != "finished":
             self._say(f"{trial.id} {result.status}: {result.reason.strip()[:300]}")
         elif self._complete(trial, self.sweep.planned_folds):
@@ -201,33 +206,39 @@ class Runner:
             detail = entry.reason if entry.score is None else f"{entry.metric} {entry.score:.4f}"
             self._say(f"{trial.id} {entry.status}: {detail}")
         else:
-            self._say(f"{trial.id} fold {fold} done in {result.seconds:.1f} s")
+            self._say(f"{trial.id} {job_name(fold)} done in {result.seconds:.1f} s")
             return
         self.on_change()
 
     def _request(self, trial: Trial, fold: int, threads: int) -> Request:
-        inputs = self.preparation.inputs | {"features": str(self.preparation.features(trial.candidate))}
+        checkpoints = self.store.checkpoints(trial.id, fold)
+        folders = {"features": str(self.preparation.features(trial.candidate)), "checkpoints": str(checkpoints)}
+        saved = seconds_saved(checkpoints)
         arguments = {
             "folds_id": self.sweep.folds_id,
             "trial": asdict(trial),
             "fold": fold,
             "loss": self.experiment.metric.load().loss,
             "device": self.experiment.file.device,
+            "seconds_saved": saved,
         }
-        job = Job(f"{trial.id} fold {fold}", "fit", trial.candidate.preload, inputs, arguments, threads)
-        return Request(job, trial.seconds, timed=trial.candidate.steps is None)
+        name, inputs = f"{trial.id} {job_name(fold)}", self.preparation.inputs | folders
+        job = Job(name, "fit", trial.candidate.preload, inputs, arguments, threads)
+        # Even a job that had all but finished must load its data and predict.
+        seconds = max(trial.seconds - saved, min(trial.seconds, self.planner.least(trial.candidate) / 2))
+        return Request(job, seconds, timed=trial.candidate.steps is None)
 
     def _jobs(self, trial: Trial) -> list[JobResult | None]:
-        return self.store.job_results(trial.id, self.sweep.planned_folds)
+        return self.store.job_results(trial, self.sweep.planned_folds)
 
     def _complete(self, trial: Trial, folds: int) -> bool:
-        return self.store.status(trial.id, folds) == "finished"
+        return self.store.status(trial, folds) == "finished"
 
     def _pending(self) -> list[tuple[Trial, int]]:
         return [
             (trial, fold)
             for trial in self.sweep.trials
-            if self.store.status(trial.id, self.sweep.planned_folds) == "pending"
-            for fold, result in enumerate(self._jobs(trial))
+            if self.store.status(trial, self.sweep.planned_folds) == "pending"
+            for fold, result in zip(trial.candidate.jobs(self.sweep.planned_folds), self._jobs(trial), strict=True)
             if result is None
         ]

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from harness.errors import HarnessError, InputError, suggest
 from harness.files import check_format, discard, read_json, write_json
-from harness.sweep.records import JobResult, Stack, Status, Sweep, read_record, status_of
+from harness.sweep.records import JobResult, Stack, Status, Sweep, Trial, job_name, read_record, status_of
 
 FORMAT = 1
 
@@ -38,18 +38,21 @@ class Store:
     def trial(self, trial_id: str) -> Path:
         return self.root / "trials" / trial_id
 
-    def job(self, trial_id: str, fold: int) -> Path:
-        return self.trial(trial_id) / f"fold-{fold}"
+    def job(self, trial_id: str, job: int) -> Path:
+        return self.trial(trial_id) / job_name(job)
 
-    def job_results(self, trial_id: str, folds: int) -> list[JobResult | None]:
-        paths = (self.job(trial_id, fold) / "result.json" for fold in range(folds))
+    def checkpoints(self, trial_id: str, job: int) -> Path:
+        return self.trial(trial_id) / "checkpoints" / job_name(job)
+
+    def job_results(self, trial: Trial, folds: int) -> list[JobResult | None]:
+        paths = (self.job(trial.id, job) / "result.json" for job in trial.candidate.jobs(folds))
         return [read_record(JobResult, path) if path.exists() else None for path in paths]
 
-    def status(self, trial_id: str, folds: int) -> Status:
-        return status_of(self.job_results(trial_id, folds))
+    def status(self, trial: Trial, folds: int) -> Status:
+        return status_of(self.job_results(trial, folds))
 
     def forget_failures(self, trial_id: str) -> None:
-        for path in list(self.trial(trial_id).glob("fold-*/result.json")):
+        for path in list(self.trial(trial_id).glob("*/result.json")):
             if read_record(JobResult, path).status != "finished":
                 discard(path.parent)
 

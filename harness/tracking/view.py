@@ -78,13 +78,16 @@ def sweep_view(store: Store, sweep: Sweep) -> list[RunView]:
 
 def _trial_view(results: Results, trial: Trial, entry: Entry) -> RunView:
     store, candidate = results.store, trial.candidate
-    jobs = {fold: job for fold, job in enumerate(store.job_results(trial.id, results.folds)) if job}
+    ended = zip(results.job_folders(trial.id), store.job_results(trial, results.folds), strict=True)
+    jobs = {folder: job for folder, job in ended if job}
     finished = entry.status == "finished"
     params = {
         "learner": entry.learner,
         "features": entry.features,
         "per": ", ".join(entry.per),
         "seed": trial.seed,
+        "refits": candidate.refits,
+        **{key: getattr(candidate.recipe, key) for key in ("seeds", "combine", "pseudo_labels", "solved_labels")},
         "allowance": f"{candidate.steps} steps" if candidate.steps else f"{trial.seconds:g} s a fold",
         **{f"settings.{_key(name)}": value for name, value in candidate.recipe.settings.items()},
     }
@@ -94,13 +97,12 @@ def _trial_view(results: Results, trial: Trial, entry: Entry) -> RunView:
 
     def artifacts(scratch: Path) -> Artifacts:
         write_json(scratch / "trial.json", asdict(trial))
-        for fold in jobs:
-            folder = store.job(trial.id, fold)
+        for folder in jobs:
             if (log := folder / "log.txt").exists() and log.stat().st_size:
-                (scratch / f"log-fold-{fold}.txt").write_bytes(log.read_bytes())
+                (scratch / f"log-{folder.name}.txt").write_bytes(log.read_bytes())
             if finished:
-                yield folder / "model", f"models/fold-{fold}"
-            yield folder / "artifacts", f"reports/fold-{fold}"
+                yield folder / "model", f"models/{folder.name}"
+            yield folder / "artifacts", f"reports/{folder.name}"
         if finished:
             _write_predictions(results, Winner.of_trial(results, trial.id), scratch)
         yield scratch, None
@@ -116,9 +118,7 @@ def _trial_view(results: Results, trial: Trial, entry: Entry) -> RunView:
         metrics=metrics,
         artifacts=artifacts,
         curves={
-            f"curve/fold-{fold}": (store.job(trial.id, fold) / "curves.json", job.ended)
-            for fold, job in jobs.items()
-            if finished
+            f"curve/{folder.name}": (folder / "curves.json", job.ended) for folder, job in jobs.items() if finished
         },
     )
 

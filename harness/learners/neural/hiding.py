@@ -11,9 +11,9 @@ LONGEST_STRETCH = 0.5  # of a sequence; short ones are far likelier
 SHOWN_WEIGHT = 0.05  # in the loss: a row whose answer is among the inputs teaches little
 
 
-def choose_hidden(lengths: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def choose_hidden(lengths: np.ndarray, padded_to: int, random: np.random.Generator) -> np.ndarray:
     """(batch, steps): whole sequences, or stretches that may run off either end."""
-    steps, shape = np.arange(lengths.max()), (2, len(lengths), 1)
+    steps, shape = np.arange(padded_to), (2, len(lengths), 1)
     width = 1 + random.random(shape) ** 2 * LONGEST_STRETCH * lengths[:, None]
     start = random.random(shape) * (lengths[:, None] + width) - width
     stretches = (steps >= start) & (steps < start + width) & (random.random(shape) < HIDE_STRETCH)

@@ -1,134 +1,183 @@
-"""Training a net against the clock, and predicting with it."""
+"""Training a net against the clock, or for a number of steps."""
 
-import io
 import math
 import time
-from collections.abc import Iterator
-from dataclasses import asdict
-from pathlib import Path
+from dataclasses import asdict, replace
+from typing import Any
 
 import numpy as np
 import torch
-import torch._dynamo  # every optimiser imports it, which takes a second: here a worker pays that once for all jobs
 from torch import Tensor
 
-from harness.files import read_json, write_json
 from harness.learners.base import Allowance, Examples, OutOfTime, Output, Setup
-from harness.learners.neural import hardware
-from harness.learners.neural.batches import Batch, Batches, Scaling
-from harness.learners.neural.lstm import Lstm
-from harness.learners.neural.muon import Muon
-from harness.learners.neural.nets import ResidualLstm
-from harness.metrics import Loss
+from harness.learners.neural import losses, prediction
+from harness.learners.neural.augmentation import Augmentation
+from harness.learners.neural.batches import Batch, Batches
+from harness.learners.neural.feed import Feed, Stream
+from harness.learners.neural.gradients import Gradients
+from harness.learners.neural.hardware import Hardware
+from harness.learners.neural.net import Blueprint, Net, choose_head, from_bytes, head_values, to_bytes
+from harness.learners.neural.optimiser import Optimiser
+from harness.learners.neural.pools import Pools
+from harness.learners.neural.scaling import Scaling
+from harness.learners.neural.schedules import Plateau, Progress, rate_factor
+from harness.learners.neural.settings import NetSettings
+from harness.learners.neural.sizing import Size
+from harness.learners.neural.windows import Windows
 
-WARM_UP = 0.03  # of the training
-PREDICT_ROWS = 4096  # in a batch
-CURVE_POINTS = 50
-
-
-def fit(train: Examples, settings: Lstm.Settings, setup: Setup, allowance: Allowance, output: Output) -> None:
-    began = time.monotonic()
-    device = hardware.prepare(setup)
-    dtype = hardware.training_dtype(device)
-    torch.manual_seed(setup.seed)
-    random = np.random.default_rng(setup.seed)
-    train = train.take(train.has_scored_rows())
-    scaling = Scaling.fit(train)
-    batches = Batches(train, scaling, device)
-    net = _net(batches, scaling, settings).to(device)
-
-    matrices = net.hidden_matrices()
-    rest = [weight for weight in net.parameters() if not any(weight is matrix for matrix in matrices)]
-    optimisers = [
-        Muon(matrices, settings.learning_rate, settings.weight_decay, dtype if device.type == "cpu" else torch.float32),
-        torch.optim.AdamW(rest, settings.learning_rate, (0.9, 0.99), weight_decay=settings.weight_decay, fused=True),
-    ]
-    scaler = torch.amp.GradScaler(device.type, enabled=dtype == torch.float16)
-    share_to_predict = allowance.predict_rows / train.scored.sum()
-    allowance.reserve = 0.1 + share_to_predict * (time.monotonic() - began + 1.3 * _seconds_to_predict(net, batches))
-
-    began, seconds = time.monotonic(), allowance.left()
-    if seconds <= 0:
-        raise OutOfTime("Predicting alone would take all of the allowance.")
-    losses: list[Tensor] = []
-    recorded = 0
-    for step, sequences in enumerate(_shuffled(len(batches), settings.batch_size, random)):
-        # The schedule follows the clock, so that it has annealed just as the allowance ends.
-        done = step / allowance.steps if allowance.steps else (time.monotonic() - began) / seconds
-        if losses and (done >= 1 or done * CURVE_POINTS > recorded):
-            output.record("train_loss", step, float(torch.stack(losses).mean()))
-            losses, recorded = [], recorded + 1
-        if done >= 1:
-            break
-        rate = settings.learning_rate * min(done / WARM_UP + 0.01, 1) * (1 - done)
-
-        batch = batches.take(sequences, random)
-        with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
-            prediction = batch.guess + net(batch.x, batch.lengths)  # (batch, steps, targets)
-        loss = _loss(prediction, batch, setup.loss, settings.difference_weight)
-        net.zero_grad()
-        scaler.scale(loss).backward()
-        for optimiser in optimisers:
-            scaler.unscale_(optimiser)
-        torch.nn.utils.clip_grad_norm_(net.parameters(), 1.0, foreach=True)
-        for optimiser in optimisers:
-            for group in optimiser.param_groups:
-                group["lr"] = rate
-            scaler.step(optimiser)
-        scaler.update()
-        losses.append(loss.detach())
-
-    print(f"{step} steps on {device.type} in {dtype}")
-    weights = io.BytesIO()  # written by Python, so that a full disk is an OSError
-    torch.save(net.cpu().state_dict(), weights)
-    (output.model / "weights.pt").write_bytes(weights.getvalue())
-    write_json(output.model / "scaling.json", asdict(scaling))
+REVIEWS = 50  # points on the learning curve, and chances for `plateau` to act
+SYNTHESISER_SHARE = 0.15  # of the time, at most, to fit it
+LEAST_FILL = 0.6  # of a batch that is padded to one shape; with less, a CUDA graph costs more than it saves
 
 
-def predict(data: Examples, settings: Lstm.Settings, setup: Setup, model: Path) -> np.ndarray:
-    device = hardware.prepare(setup)
-    scaling = Scaling(**read_json(model / "scaling.json"))
-    batches = Batches(data, scaling, device)
-    net = _net(batches, scaling, settings)
-    net.load_state_dict(torch.load(model / "weights.pt", map_location="cpu", weights_only=True))
-    scaled = _predict(net.to(device), batches, np.arange(len(batches)))[batches.scored[:, 0].bool().cpu().numpy()]
-    return scaled * scaling.target_spread + scaling.target_centre
+class Training:
+    def __init__(
+        self, body: str, train: Examples, settings: NetSettings, setup: Setup, allowance: Allowance, output: Output
+    ) -> None:
+        began = time.monotonic()
+        self.settings, self.setup, self.allowance, self.output = settings, setup, allowance, output
+        self.hardware = hardware = Hardware.choose(setup, settings.mixed_precision)
+        self.saved = from_bytes(data) if (data := output.checkpoints.load()) else None
+        train, aside = train.take(train.has_scored_rows()), None
+        if settings.schedule == "plateau":
+            train, aside = train.split(setup.seed)
 
+        head = choose_head(settings, setup)
+        scaling = Scaling.fit(train, settings.lookahead, scale_targets=head != "classes")
+        self.batches = batches = Batches(train, scaling, hardware.device)
+        self.check = Batches(aside, scaling, hardware.device) if aside else None
+        lengths = Windows.covering(batches.offsets, settings.window, settings.window, None).lengths
+        self.size = Size.choose(settings, allowance, hardware, lengths, int(train.scored.sum()))
+        if self.saved:
+            self.size = Size(**self.saved["size"])
 
-def _net(batches: Batches, scaling: Scaling, settings: Lstm.Settings) -> ResidualLstm:
-    return ResidualLstm(batches.inputs, len(scaling.target_centre), settings.width, settings.blocks)
+        torch.manual_seed(setup.seed)
+        values = head_values(train, scaling, settings, setup)
+        self.net = Net(body, Blueprint(scaling, batches.inputs, self.size.width, head, values), settings, setup)
+        self.net.to(hardware.device)
+        hidden = self.net.body if settings.optimiser == "muon" else None
+        self.optimiser = Optimiser(self.net, hidden, settings.weight_decay, hardware)
+        self.distance = losses.choose_distance(settings, setup.loss)
+        self.plateau = Plateau(settings.patience)
+        self.kept: list[Tensor] = []  # the weights to end with, if not the last: their average, or the best so far
+        self.averaged = 0
+        if not allowance.steps:
+            seconds = time.monotonic() - began + 1.3 * prediction.seconds_to_predict(self.net, batches, settings.window)
+            allowance.reserve += 0.1 + seconds * allowance.predict_rows / int(train.scored.sum())
 
+        graph = hardware.device.type == "cuda" and settings.cuda_graphs and lengths.mean() >= LEAST_FILL * lengths.max()
+        self.gradients = Gradients(self.net, self._backward, graph)
+        streams = [Stream(lambda _: batches, 1, 1 - self.size.synthetic), *self._synthetic(train)]
+        self.feed = Feed(streams, Augmentation(settings, train, batches.inputs), int(lengths.max()), graph, setup.seed)
 
-def _loss(prediction: Tensor, batch: Batch, loss: Loss, difference_weight: float) -> Tensor:
-    """The scored loss, plus the same on the change from step to step, which teaches the net a sequence's shape."""
-    size = torch.abs if loss == "l1" else torch.square
-    error, pair_weight = prediction - batch.y, (batch.weight[:, 1:] * batch.weight[:, :-1]).sqrt()
-    total = (size(error) * batch.weight).sum() + difference_weight * (size(error.diff(dim=1)) * pair_weight).sum()
-    return total / (batch.weight.sum().clamp(min=1) * error.shape[2])
+    def run(self) -> None:
+        settings, progress = self.settings, self._start()
+        recent: list[Tensor] = []
+        checkpointed, has_checkpoint = time.monotonic(), bool(self.saved)
+        while progress.done < 1:
+            factor = rate_factor(settings.schedule, progress.done, settings.cycles) * self.plateau.factor
+            recent.append(self._step(progress.step, self.size.learning_rate * factor))
+            reviews = int(progress.done * REVIEWS)
+            progress.advance()
+            if settings.average and progress.done >= 1 - settings.average:
+                self.averaged += 1
+                self._keep(1 / self.averaged)
+            if int(progress.done * REVIEWS) > reviews:
+                self._review(progress.step, recent)
+                recent = []
+            # The last one lets a job with several nets pass over those that are done.
+            if time.monotonic() - checkpointed >= settings.checkpoint_seconds or (
+                has_checkpoint and progress.done >= 1
+            ):
+                self.output.checkpoints.save(to_bytes(self._state(progress)))
+                checkpointed, has_checkpoint = time.monotonic(), True
 
+        print(f"{progress.step} steps on {self.hardware.device.type} in {self.hardware.dtype}, with {self.size}")
+        for weight, kept in zip(self.optimiser.weights, self.kept, strict=False):
+            weight.data.copy_(kept)
+        self.gradients.release()
+        self.net.save(self.output.model)
 
-def _shuffled(count: int, batch_size: int, random: np.random.Generator) -> Iterator[np.ndarray]:
-    size = min(batch_size, count)
-    while True:
-        yield from random.permutation(count)[: count - count % size].reshape(-1, size)
+    def _step(self, step: int, rate: float) -> Tensor:
+        while True:
+            try:
+                loss = self.gradients(self.feed.batch(step, self.size.batch))
+                break
+            except torch.OutOfMemoryError:
+                if self.size.batch == 1:
+                    raise
+            # Out here, the exception no longer holds on to the failed pass's memory.
+            self.gradients.release()
+            self.size = replace(self.size, batch=self.size.batch // 2)
+            print(f"Out of GPU memory: going on with batches of {self.size.batch}.")
+        self.optimiser.step(rate)
+        return loss
 
+    def _backward(self, batch: Batch) -> Tensor:
+        head = self.net.train().head
+        with self.hardware.autocast():
+            output = self.net(batch)  # (batch, steps, outputs)
+        total = (head.loss(output, batch, self.distance) * batch.weight).sum()
+        total = total + losses.auxiliary(
+            head.estimate(output, batch), batch.y, batch.weight, self.distance, self.settings
+        )
+        loss = total / batch.weight.sum().clamp(min=1)
+        self.optimiser.backward(loss)
+        return loss.detach()
 
-@torch.no_grad()
-def _predict(net: ResidualLstm, batches: Batches, sequences: np.ndarray) -> np.ndarray:
-    """In float32 on any device, with sequences of similar length batched together."""
-    prediction = np.zeros((len(batches.x), net.head.out_features), dtype=np.float32)
-    ordered = sequences[np.argsort(batches.lengths[sequences], kind="stable")]
-    batch_numbers = np.cumsum(batches.lengths[ordered]) // PREDICT_ROWS
-    for part in np.split(ordered, np.flatnonzero(np.diff(batch_numbers)) + 1):
-        batch, (rows, real) = batches.take(part), batches.rows(part)
-        prediction[rows[real]] = (batch.guess + net(batch.x, batch.lengths)).cpu().numpy()[real]
-    return prediction
+    def _review(self, step: int, recent: list[Tensor]) -> None:
+        self.output.record("train_loss", step, float(torch.stack(recent).mean()))
+        if self.check:
+            loss = prediction.sample_loss(self.net, self.check, self.settings.window, self.setup.loss)
+            self.output.record("check_loss", step, loss)
+            if self.plateau.is_best(loss) and not self.settings.average:
+                self._keep(1)
 
+    def _keep(self, share: float) -> None:
+        """Move the kept weights this share of the way to the present ones."""
+        weights = [weight.detach() for weight in self.optimiser.weights]
+        self.kept = self.kept or [weight.clone() for weight in weights]
+        torch._foreach_lerp_(self.kept, weights, share)
 
-def _seconds_to_predict(net: ResidualLstm, batches: Batches) -> float:
-    """For all these sequences, from a sample of them."""
-    sample = np.arange(min(len(batches), math.ceil(PREDICT_ROWS / batches.lengths.mean())))
-    _predict(net, batches, sample[:1])  # the first call also loads kernels
-    began = time.monotonic()
-    _predict(net, batches, sample)
-    return (time.monotonic() - began) * batches.lengths.sum() / batches.lengths[sample].sum()
+    def _synthetic(self, train: Examples) -> list[Stream]:
+        if not (self.size.synthetic and self.setup.synthesiser):
+            return []
+        with self.allowance.part(SYNTHESISER_SHARE, 0) as part:
+            draw = self.setup.synthesiser(train, part, self.setup)
+        count = math.ceil(self.size.pool_rows / np.diff(train.offsets).mean())
+        pools = Pools(draw, count, self.net.blueprint.scaling, self.hardware.device, self.allowance, self.setup.seed)
+        return [Stream(pools, self.settings.synthetic_passes, self.size.synthetic)]
+
+    def _start(self) -> Progress:
+        """From the checkpoint, if there is one. What is left of its schedule then fills the time that is left."""
+        saved, seconds = self.saved, self.allowance.left()
+        if not saved:
+            if seconds <= 0:
+                raise OutOfTime("Predicting alone would take all of the allowance.")
+            return Progress(self.allowance.steps, seconds)
+        print(f"Going on from the checkpoint at step {saved['step']}.")
+        self.net.load_state_dict(saved["net"])
+        self.optimiser.restore(saved["optimiser"])
+        self.feed.restore(saved["feed"])
+        self.plateau, self.averaged = Plateau(**saved["plateau"]), saved["averaged"]
+        self.kept = [weight.to(self.hardware.device) for weight in saved["kept"]]
+        self.output.curves.update(saved["curves"])
+        torch.set_rng_state(saved["random"])
+        return Progress(self.allowance.steps, min(seconds, saved["seconds_left"]), saved["step"], saved["done"])
+
+    def _state(self, progress: Progress) -> dict[str, Any]:
+        curves = self.output.curves
+        return {
+            "size": asdict(self.size),
+            "step": progress.step,
+            "done": float(progress.done),
+            "seconds_left": float(progress.seconds),
+            "net": self.net.state_dict(),
+            "optimiser": self.optimiser.state(),
+            "feed": self.feed.state(),
+            "plateau": asdict(self.plateau),
+            "averaged": self.averaged,
+            "kept": self.kept,
+            "curves": {name: curves[name] for name in curves if name.startswith(self.output.prefix)},
+            "random": torch.get_rng_state(),
+        }

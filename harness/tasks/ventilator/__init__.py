@@ -20,6 +20,7 @@ TASK = Task(
     metric="mae",
     feature_sets=FEATURE_SETS,
     solver="controller",
+    synthesiser="breaths",
     grid=PRESSURE_GRID,
     filler=0.0,
     source=(

@@ -36,6 +36,10 @@ _FLOWS = {
     "dead_band": "sqrt(clip(u_in - 4, 0, 100))",
 }
 
+# u_in with a lag of half a second undone, which sharpens the changes of a slowly moving valve.
+_LEAD = "(u_in + 0.5 * diff(u_in, 1) / clip(dt(), 0.02, 1))"
+_PEAK = "(seq_max(u_in) + 0.1)"
+
 # Pressure is about volume over compliance, plus a lagging flow times resistance.
 PHYSICAL = {
     **{name: name for name in ("time_step", "u_in", "u_out")},
@@ -61,6 +65,15 @@ PHYSICAL = {
     **{f"{name}_volume_over_C": f"integral({flow}) / C" for name, flow in _FLOWS.items()},
     **{f"{name}_flow_times_R": f"smooth({flow}, 0.08) * R" for name, flow in _FLOWS.items()},
     **{f"u_in_{summary}": f"log1p({summary}(u_in))" for summary in ("first", "seq_max", "seq_mean")},
+    "lead": f"asinh({_LEAD} / 10)",
+    "lead_slope": f"asinh(diff({_LEAD}, 1) / 3)",
+    "lead_curvature": f"asinh(diff(diff({_LEAD}, 1), 1) / 3)",
+    # The shape of u_in, whatever its size.
+    "relative_u_in": f"u_in / {_PEAK}",
+    "relative_slope": f"asinh(40 * diff(u_in, 1) / {_PEAK})",
+    "relative_curvature": f"asinh(40 * diff(diff(u_in, 1), 1) / {_PEAK})",
+    "relative_lead": f"asinh({_LEAD} / {_PEAK})",
+    **{f"relative_flow_{seconds}": f"smooth(u_in, {seconds}) / {_PEAK}" for seconds in (0.05, 0.15, 0.3)},
 }
 
 FEATURE_SETS = {

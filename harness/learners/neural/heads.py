@@ -1,0 +1,86 @@
+"""Heads say what a net's last layer means: how to score it against labels, and which prediction it stands for."""
+
+import torch
+from torch import Tensor, nn
+
+from harness.learners.neural.batches import Batch
+from harness.learners.neural.losses import Distance
+
+
+class Head(nn.Module):
+    outputs: int
+
+    def estimate(self, output: Tensor, batch: Batch) -> Tensor:
+        """A prediction (batch, steps, targets) that has a gradient, for the auxiliary losses."""
+        raise NotImplementedError
+
+    def decode(self, output: Tensor, batch: Batch) -> Tensor:
+        return self.estimate(output, batch)
+
+    def loss(self, output: Tensor, batch: Batch, distance: Distance) -> Tensor:
+        """(batch, steps, 1)"""
+        return distance(self.estimate(output, batch) - batch.y).mean(dim=2, keepdim=True)
+
+
+class Values(Head):
+    def __init__(self, targets: int) -> None:
+        super().__init__()
+        self.outputs = targets
+
+    def estimate(self, output: Tensor, batch: Batch) -> Tensor:
+        return output if batch.guess is None else output + batch.guess
+
+
+class Classes(Head):
+    """Each target is the probability of one class, so labels may be soft."""
+
+    def __init__(self, classes: int, cross_entropy: bool) -> None:
+        super().__init__()
+        self.outputs, self.cross_entropy = classes, cross_entropy
+
+    def estimate(self, output: Tensor, batch: Batch) -> Tensor:
+        return output.softmax(dim=2)
+
+    def loss(self, output: Tensor, batch: Batch, distance: Distance) -> Tensor:
+        if not self.cross_entropy:
+            return super().loss(output, batch, distance)
+        return -(batch.y * output.log_softmax(dim=2)).sum(dim=2, keepdim=True)
+
+
+class Distribution(Head):
+    """Regression as classification: for each target, a probability for each of some ascending values."""
+
+    values: Tensor  # (targets, classes)
+
+    def __init__(self, values: Tensor, smoothing: float, median: bool, between: bool) -> None:
+        """With `between`, each value stands for a bin around it, and the median may lie anywhere in one."""
+        super().__init__()
+        self.register_buffer("values", values, persistent=False)
+        self.outputs, self.smoothing, self.median, self.between = values.numel(), smoothing, median, between
+
+    def estimate(self, output: Tensor, batch: Batch) -> Tensor:
+        return (self._logits(output).softmax(dim=3) * self.values).sum(dim=3)
+
+    def decode(self, output: Tensor, batch: Batch) -> Tensor:
+        if not self.median:
+            return self.estimate(output, batch)
+        chances = self._logits(output).softmax(dim=3)
+        # The part of each class that lies in the lower half; together they give the median's place.
+        lower = ((0.5 - chances.cumsum(dim=3) + chances) / chances.clamp(min=1e-12)).clamp(0, 1)
+        place = (lower.sum(dim=3) - 0.5).clamp(0, self.values.shape[1] - 1)
+        passed = (place if self.between else place.round())[..., None] - self._classes()[:-1]
+        return self.values[:, 0] + (passed.clamp(0, 1) * self.values.diff(dim=1)).sum(dim=3)
+
+    def loss(self, output: Tensor, batch: Batch, distance: Distance) -> Tensor:
+        gaps = self.values.diff(dim=1).clamp(min=1e-12)
+        place = ((batch.y[..., None] - self.values[:, :-1]) / gaps).clamp(0, 1).sum(dim=3, keepdim=True)
+        away = (self._classes() - place).abs()
+        # A label is shared among the classes around it, which tells the net that they are in order.
+        label = (-0.5 * (away / self.smoothing) ** 2).softmax(dim=3) if self.smoothing else (1 - away).clamp(min=0)
+        return -(label * self._logits(output).log_softmax(dim=3)).sum(dim=3).mean(dim=2, keepdim=True)
+
+    def _logits(self, output: Tensor) -> Tensor:
+        return output.unflatten(2, self.values.shape)
+
+    def _classes(self) -> Tensor:
+        return torch.arange(self.values.shape[1], device=self.values.device)

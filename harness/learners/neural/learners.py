@@ -1,0 +1,59 @@
+"""The nets as learners. They differ only in their bodies, and import torch only once they work."""
+
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from harness.errors import InputError
+from harness.learners.base import Allowance, Examples, Learner, Output
+from harness.learners.neural.settings import NetSettings, RecurrentSettings, TransformerSettings
+
+
+class SequenceNet(Learner):
+    body: ClassVar[str]
+    preload = ("harness.learners.neural.training",)
+    libraries = ("torch",)
+
+    @staticmethod
+    def least_seconds(rows: int) -> float:
+        return 3 + rows / 5_000
+
+    def check(self) -> None:
+        head, setup = self.settings.head, self.setup
+        if head == "grid" and setup.grid is None:
+            raise InputError('head = "grid" needs a task with a grid, and labels that lie on it. Use head = "bins".')
+        if head == "classes" and not setup.probabilities:
+            raise InputError('head = "classes" needs a task whose target_kind is "probabilities".')
+        if self.settings.synthetic and setup.synthesiser is None:
+            raise InputError("synthetic needs a task with a synthesiser. Leave it out.")
+
+    def fit(self, train: Examples, allowance: Allowance, output: Output) -> None:
+        from harness.learners.neural.training import Training
+
+        Training(self.body, train, self.settings, self.setup, allowance, output).run()
+
+    def predict(self, data: Examples, model: Path) -> np.ndarray:
+        from harness.learners.neural import prediction
+
+        return prediction.predict_saved(self.body, data, self.settings, self.setup, model)
+
+
+class Lstm(SequenceNet):
+    body = "lstm"
+    Settings = RecurrentSettings
+
+
+class Gru(SequenceNet):
+    body = "gru"
+    Settings = RecurrentSettings
+
+
+class Transformer(SequenceNet):
+    body = "transformer"
+    Settings = TransformerSettings
+
+
+class UNet(SequenceNet):
+    body = "unet"
+    Settings = NetSettings

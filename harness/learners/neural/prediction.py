@@ -1,0 +1,79 @@
+"""Predicting with a net, always in 32 bits. The windows of a long sequence overlap, and are stitched."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from harness.learners.base import Examples, Setup
+from harness.learners.neural.batches import Batches
+from harness.learners.neural.hardware import choose_device
+from harness.learners.neural.net import Net
+from harness.learners.neural.settings import NetSettings
+from harness.learners.neural.windows import Windows
+from harness.metrics import Loss, mean_loss
+
+BATCH_ROWS = {"cpu": 4096, "cuda": 65_536}
+SAMPLE_ROWS = 20_000
+
+
+def predict_saved(body: str, data: Examples, settings: NetSettings, setup: Setup, model: Path) -> np.ndarray:
+    device = choose_device(setup)
+    net = Net.load(body, model, settings, setup).to(device)
+    batches, scaling = Batches(data, net.blueprint.scaling, device), net.blueprint.scaling
+    return scaling.restore(predict(net, batches, overlapping(batches, settings.window))[batches.scored])
+
+
+def overlapping(batches: Batches, window: int) -> Windows:
+    return Windows.covering(batches.offsets, window, window // 2, None).with_any(batches.scored)
+
+
+def predict(net: Net, batches: Batches, windows: Windows) -> np.ndarray:
+    """Scaled, for every row of `batches`; zero where no window reaches."""
+    total = np.zeros((len(batches.scored), len(net.blueprint.scaling.target_centre)))
+    weights = np.zeros(len(total))
+    windows, batch_rows = windows[np.argsort(-windows.lengths, kind="stable")], BATCH_ROWS[batches.device.type]
+    while len(windows):
+        steps = int(windows.lengths[0])
+        part = windows[: max(batch_rows // steps, 1)]
+        try:
+            values = _decode(net, batches, part, steps)
+        except torch.OutOfMemoryError:
+            if len(part) == 1:
+                raise
+            batch_rows = len(part) // 2 * steps
+            continue
+        rows, real = part.rows(steps)
+        # A window counts most in its middle, where the net sees furthest both ways.
+        taper = np.minimum(np.arange(1, steps + 1), part.lengths[:, None] - np.arange(steps))[real]
+        np.add.at(total, rows[real], values[real] * taper[:, None])
+        np.add.at(weights, rows[real], taper)
+        windows = windows[len(part) :]
+    return total / np.maximum(weights, 1)[:, None]
+
+
+def sample_loss(net: Net, batches: Batches, window: int, loss: Loss) -> float:
+    """In scaled units, on the same few windows each time."""
+    windows = Windows.covering(batches.offsets, window, window, None).with_any(batches.scored)
+    sample = windows[:: 1 + windows.lengths.sum() // SAMPLE_ROWS]
+    rows, real = sample.rows(window)
+    rows = rows[real & batches.scored[rows]]
+    return float(mean_loss(loss, predict(net, batches, sample)[rows] - batches.columns[1].cpu().numpy()[rows]))
+
+
+def seconds_to_predict(net: Net, batches: Batches, window: int) -> float:
+    """For all these sequences, from a sample of them."""
+    windows = overlapping(batches, window)
+    sample = windows[: int(BATCH_ROWS[batches.device.type] / windows.lengths.mean()) + 1]
+    predict(net, batches, sample[:1])  # the first call also loads kernels
+    began = time.monotonic()
+    predict(net, batches, sample)
+    return (time.monotonic() - began) * float(windows.lengths.sum() / sample.lengths.sum())
+
+
+@torch.no_grad()
+def _decode(net: Net, batches: Batches, windows: Windows, steps: int) -> np.ndarray:
+    batch = batches.take(windows, steps, padded=bool(windows.lengths.min() < steps))
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):  # or a GPU would round where a CPU does not
+        return net.head.decode(net.eval()(batch), batch).cpu().numpy()
