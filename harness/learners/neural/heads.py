@@ -1,5 +1,7 @@
 """Heads say what a net's last layer means: how to score it against labels, and which prediction it stands for."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -68,19 +70,23 @@ class Distribution(Head):
         # The part of each class that lies in the lower half; together they give the median's place.
         lower = ((0.5 - chances.cumsum(dim=3) + chances) / chances.clamp(min=1e-12)).clamp(0, 1)
         place = (lower.sum(dim=3) - 0.5).clamp(0, self.values.shape[1] - 1)
-        passed = (place if self.between else place.round())[..., None] - self._classes()[:-1]
+        passed = (place if self.between else place.round())[..., None] - torch.arange(self.values.shape[1] - 1).to(
+            place
+        )
         return self.values[:, 0] + (passed.clamp(0, 1) * self.values.diff(dim=1)).sum(dim=3)
 
     def loss(self, output: Tensor, batch: Batch, distance: Distance) -> Tensor:
-        gaps = self.values.diff(dim=1).clamp(min=1e-12)
-        place = ((batch.y[..., None] - self.values[:, :-1]) / gaps).clamp(0, 1).sum(dim=3, keepdim=True)
-        away = (self._classes() - place).abs()
+        classes, y = self.values.shape[1], batch.y.flatten(0, 1).T.contiguous()  # (targets, rows)
+        above = torch.searchsorted(self.values, y).clamp(1, classes - 1)
+        low, high = self.values.gather(1, above - 1), self.values.gather(1, above)
+        place = (above - 1 + ((y - low) / (high - low).clamp(min=1e-12)).clamp(0, 1)).T.reshape(*batch.y.shape, 1)
         # A label is shared among the classes around it, which tells the net that they are in order.
+        reach = math.ceil(3 * self.smoothing) + 1
+        near = place.long() + torch.arange(1 - reach, reach + 1, device=y.device)
+        away = torch.where((near >= 0) & (near < classes), (near - place).abs(), torch.inf)
         label = (-0.5 * (away / self.smoothing) ** 2).softmax(dim=3) if self.smoothing else (1 - away).clamp(min=0)
-        return -(label * self._logits(output).log_softmax(dim=3)).sum(dim=3).mean(dim=2, keepdim=True)
+        chances = self._logits(output).log_softmax(dim=3).gather(3, near.clamp(0, classes - 1))
+        return -(label * chances).sum(dim=3).mean(dim=2, keepdim=True)
 
     def _logits(self, output: Tensor) -> Tensor:
         return output.unflatten(2, self.values.shape)
-
-    def _classes(self) -> Tensor:
-        return torch.arange(self.values.shape[1], device=self.values.device)

@@ -11,7 +11,13 @@ import torch
 from torch import Tensor, nn
 
 MOMENTUM = 0.9
-NEWTON_SCHULZ = ((3.4445, -4.775, 2.0315),) * 5
+# Each quintic maps the range of singular values that the one before leaves, from 0.006 to 1, as near to 1 as can be.
+NEWTON_SCHULZ = (
+    (8.0997, -22.884, 16.2799),
+    (3.7948, -2.7256, 0.5043),
+    (3.0316, -2.1919, 0.4481),
+    (2.1131, -1.4596, 0.3752),
+)
 
 
 class Muon(torch.optim.Optimizer):

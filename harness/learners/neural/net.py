@@ -56,7 +56,9 @@ class Net(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         state = self.body(self.front(batch.x, batch.real), batch.real)
-        with torch.autocast(state.device.type, enabled=False):  # 16 bits are too coarse for the output
+        if not isinstance(self.head, heads.Values):
+            return self.last(state).float()
+        with torch.autocast(state.device.type, enabled=False):  # 16 bits are too coarse for a value
             return self.last(state.float())
 
     def save(self, folder: Path) -> None:

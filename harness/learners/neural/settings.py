@@ -22,7 +22,7 @@ class NetSettings:
 
     head: Literal["auto", "values", "classes", "grid", "bins"] = "auto"
     bins: int = field(default=128, metadata={"ge": 2, "le": 10_000})
-    smoothing: float = _at_least_zero(1.0)
+    smoothing: float = _at_least_zero(0.75, le=100)
 
     loss: Literal["auto", "l1", "huber", "l2"] = "auto"
     huber_delta: float = positive(0.1)
@@ -40,7 +40,7 @@ class NetSettings:
     reverse: float = _at_least_zero(0.0, le=1)
 
     synthetic: float = _at_least_zero(0.0, lt=1)
-    synthetic_passes: int = positive(5)
+    synthetic_passes: int = positive(4)
 
     optimiser: Literal["muon", "adamw"] = "muon"
     batch_size: int | None = positive(None)
@@ -53,6 +53,10 @@ class NetSettings:
     checkpoint_seconds: float = positive(30.0)
     mixed_precision: bool = True
     cuda_graphs: bool = True
+
+    @property
+    def has_auxiliary_loss(self) -> bool:
+        return bool(self.difference_weight or self.cumulative_weight or self.variance_weight)
 
     def __post_init__(self) -> None:
         if not all(0 < size < 1000 for size in self.kernels):

@@ -118,9 +118,10 @@ class Training:
         with self.hardware.autocast():
             output = self.net(batch)  # (batch, steps, outputs)
         total = (head.loss(output, batch, self.distance) * batch.weight).sum()
-        total = total + losses.auxiliary(
-            head.estimate(output, batch), batch.y, batch.weight, self.distance, self.settings
-        )
+        if self.settings.has_auxiliary_loss:
+            total = total + losses.auxiliary(
+                head.estimate(output, batch), batch.y, batch.weight, self.distance, self.settings
+            )
         loss = total / batch.weight.sum().clamp(min=1)
         self.optimiser.backward(loss)
         return loss.detach()

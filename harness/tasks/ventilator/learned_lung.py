@@ -14,9 +14,8 @@ from harness.learners.neural.optimiser import Optimiser
 from harness.learners.neural.schedules import Progress, rate_factor
 from harness.tasks.ventilator.apparatus import COMPLIANCES, RESISTANCES
 
-WIDTH, COMPONENTS, BATCH, LEARNING_RATE, WEIGHT_DECAY = 48, 3, 32, 0.02, 0.1
-DROPOUT, SPREAD = 0.1, 0.85  # its errors count as noise, so samples are drawn in to that share of their spread
-MOST_PASSES = 50  # beyond which it learns the training breaths by heart, and grows too sure of itself
+WIDTH, COMPONENTS, BATCH, LEARNING_RATE, WEIGHT_DECAY = 48, 3, 32, 0.01, 0.1
+MOST_PASSES = 80  # beyond which it learns the training breaths by heart, and grows too sure of itself
 LEAST_SCALE = 0.02  # about that of rounding to the sensor's grid
 
 
@@ -53,7 +52,7 @@ class LearnedLung(nn.Module):
         self.hardware = Hardware.choose(setup, mixed_precision=True)
         self.embed, self.last = embedding(x.shape[2], WIDTH), nn.Linear(WIDTH, 3 * COMPONENTS)
         self.memory = nn.LSTM(WIDTH, WIDTH, batch_first=True)
-        self.mix = nn.Sequential(nn.Dropout(DROPOUT), Gated(2 * WIDTH, WIDTH, 0))
+        self.mix = Gated(2 * WIDTH, WIDTH, dropout=0)
         self.to(device := self.hardware.device)
         self._fit(
             x.to(device), torch.from_numpy(change).float().to(device), torch.from_numpy(known).to(device), allowance
@@ -75,7 +74,7 @@ class LearnedLung(nn.Module):
         *mixture, state = self(x.to(self.hardware.device), state)
         weight, centre, scale = (each[:, 0].cpu().numpy() for each in mixture)
         chosen = np.arange(len(x)), (weight + random.gumbel(size=weight.shape)).argmax(axis=1)
-        return centre[chosen] + SPREAD * scale[chosen] * random.logistic(size=len(x)).clip(-6, 6), state
+        return centre[chosen] + scale[chosen] * random.logistic(size=len(x)).clip(-6, 6), state
 
     def _fit(self, x: Tensor, change: Tensor, known: Tensor, allowance: Allowance) -> None:
         hidden = nn.ModuleList([self.embed, self.memory, self.mix])
