@@ -16,6 +16,8 @@ from harness.sweep.store import Store
 
 FOLDS, SCORED_FOLDS, START_AND_CLOSE = 6, 2, 12
 
+SYNTHETIC = {"settings.synthetic": "0.8"}
+BINS = {"settings.head": '"bins"', "settings.difference_weight": "0"}
 # What each changes in the default trial.
 VARIANTS = {
     "The defaults": {},
@@ -25,14 +27,15 @@ VARIANTS = {
     "`gru`": {"learner": '"gru"'},
     "`transformer`": {"learner": '"transformer"'},
     "`unet`": {"learner": '"unet"'},
+    "`synthetic = 0.8`": SYNTHETIC,
+    "`synthetic = 0.8` with bins": SYNTHETIC | BINS,
+    'Bins (`head = "bins"`, `difference_weight = 0`)': BINS,
     "`seeds = 2`": {"seeds": "2"},
     "`pseudo_labels = true`": {"pseudo_labels": "true"},
 } | {
     f"`{setting} = {value}`": {f"settings.{setting}": value}
     for setting, value in [
-        ("synthetic", "0.8"),
         ("kernels", "[3, 5, 9]"),
-        ("head", '"bins"'),
         ("head", '"grid"'),
         ("loss", '"huber"'),
         ("loss", '"l2"'),
@@ -75,7 +78,7 @@ def sweep(variants, data, seconds, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, metavar="DATA")
-    parser.add_argument("--seconds", type=float, default=15, help="for each fold, on one core")
+    parser.add_argument("--seconds", type=float, default=12, help="for each fold, on one core")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--only", nargs="+", default=[""], help="the variants whose names hold any of these words")
     options = parser.parse_args()

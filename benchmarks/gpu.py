@@ -47,7 +47,10 @@ def now():
 
 
 def notebook(train, test, options):
-    """The seconds to set up and to train, and the predictions. A DataLoader, 32 bits and all 80 steps."""
+    """The seconds to set up and to train, and the predictions. A DataLoader, all 80 steps, and PyTorch's 32 bits.
+
+    By default those let cuDNN multiply in TF32, which is left on.
+    """
     began = now()
     torch.manual_seed(0)
     centre, spread = train.source.mean(axis=0, dtype=float), train.source.std(axis=0, dtype=float) + 1e-9
@@ -125,6 +128,7 @@ def main():
     if options.device == "cuda":
         checks[f"CPU and GPU predictions differ by at most {disagreement:.1g}"] = disagreement <= MOST_DISAGREEMENT
     print("", *(f"{'Met' if met else 'Missed'}: {check}" for check, met in checks.items()), sep="\n")
+    sys.exit(options.device == "cuda" and not all(checks.values()))
 
 
 if __name__ == "__main__":

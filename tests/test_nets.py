@@ -132,6 +132,14 @@ def test_a_distribution_is_decoded_by_its_median_for_absolute_error_and_else_by_
     assert grid.holds(prediction) == ((head, loss) == ("grid", "l1"))
 
 
+def test_bins_keep_the_mean_of_a_skewed_target(tmp_path):
+    train = series([10] * 400, 0, lambda x: np.random.default_rng(abs(hash(x[0]))).lognormal(0, 1.5, len(x)))
+    train = replace(train, source=np.zeros_like(train.source))
+    learner = build("lstm", "l2", head="bins", bins=16, difference_weight=0)
+    prediction = checked_prediction(learner, train, fit(learner, train, tmp_path).model, 1)
+    assert prediction.mean() == pytest.approx(train.target.mean(), rel=0.2)
+
+
 def test_the_median_of_a_distribution():
     values, logits = torch.tensor([[1.0, 2.0, 4.0, 100.0]]), torch.tensor([[[0.1, 0.3, 0.4, 0.2]]]).log()
     assert Distribution(values, 0, median=True, between=False).decode(logits, None).item() == 4

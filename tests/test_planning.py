@@ -32,6 +32,21 @@ def test_fixed_seconds_are_kept_and_shares_take_the_rest():
     assert abs(third / second - 3) < 0.01
 
 
+def test_fold_seconds_gives_up_folds_and_not_time():
+    tree, net = COMPARE[4], replace(COMPARE[-1], fold_seconds=100)
+    planner = Planner(cores=2, fold_count=10, rows=40_000)
+    plans = [planner.first_round([tree, net], seconds) for seconds in (30, 150, 290, 600)]
+    assert [folds for folds, _ in plans] == [2, 2, 4, 10]
+    assert [times[1] >= 100 for _, times in plans] == [False, True, True, True]
+    assert plans[0][1][0] >= planner.least(tree)
+
+
+def test_a_refit_takes_the_place_of_a_fold_on_the_cores():
+    net = replace(COMPARE[-1], fold_seconds=100, refits=1)
+    folds, (seconds,) = Planner(cores=2, fold_count=10, rows=40_000).first_round([net], 250)
+    assert (folds, round(seconds)) == (3, 125)
+
+
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(st.lists(st.floats(0.1, 50), min_size=1, max_size=6), st.integers(1, 16), st.integers(2, 8), st.floats(5, 5000))
 def test_a_plan_fits_its_time_and_its_cores(shares, cores, fold_count, seconds):

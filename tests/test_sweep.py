@@ -94,6 +94,13 @@ def test_a_larger_budget_adds_folds_and_then_trials(home, breaths):
     assert before.items() < job_files(home).items()
 
 
+def test_a_larger_budget_goes_to_longer_fits_before_more_folds_if_the_trial_asks(home, breaths):
+    path = experiment('learner = "mine:UsesItsTime"\nfold_seconds = 100')
+    harness.run(path, data=breaths, budget=6, cores=1)
+    larger = harness.run(path, data=breaths, budget=14, cores=1)
+    assert [entry.folds for entry in larger.leaderboard] == [1, 1, 1]
+
+
 def test_a_failure_in_an_added_fold_does_not_lose_the_model(home, breaths):
     path = experiment('learner = "mine:FailsInLastFold"', 'learner = "constant"')
     short = harness.run(path, data=breaths, budget=10, cores=1)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from harness.learners.base import Allowance, Setup
+from harness.learners.checkpoints import Checkpoints
 from harness.tasks.ventilator import TASK
 from harness.tasks.ventilator.apparatus import PRESSURE_GRID
 from harness.tasks.ventilator.controllers import identify
@@ -38,7 +39,9 @@ def test_a_controller_and_its_bump_are_found_from_labels():
 
 
 def test_synthetic_breaths_are_new_obey_a_controller_and_fill_a_lung_like_the_real_one(train):
-    drawn = Breaths(train, Allowance(steps=300), Setup("l1", device="cpu")).draw(300, np.random.default_rng(0))
+    drawn = Breaths(train, Allowance(steps=300), Setup("l1", device="cpu"), Checkpoints()).draw(
+        300, np.random.default_rng(0)
+    )
     assert (len(drawn), drawn.rows) == (300, 24_000)
     assert PRESSURE_GRID.holds(drawn.target[drawn.scored])
     assert (drawn.scored == (drawn.inputs["u_out"] == 0)).all()
@@ -56,6 +59,11 @@ def test_synthetic_breaths_are_new_obey_a_controller_and_fill_a_lung_like_the_re
     assert synthetic < 1.5 * real
 
 
+def test_a_job_that_resumes_draws_from_the_lung_that_it_had_learned(train, tmp_path):
+    fitted = [Breaths(train, Allowance(steps=steps), Setup("l1"), Checkpoints(tmp_path)) for steps in (20, 1)]
+    np.testing.assert_array_equal(*(each.draw(5, np.random.default_rng(0)).target for each in fitted))
+
+
 def test_breaths_with_gaps_and_other_lengths_still_give_whole_ones(train):
     random = np.random.default_rng(0)
     lengths = np.append(random.integers(1, 80, 119), 1)
@@ -65,7 +73,7 @@ def test_breaths_with_gaps_and_other_lengths_still_give_whole_ones(train):
     scored = train.scored[kept] & (random.random(kept.sum()) > 0.02)
     target = np.where(scored[:, None], train.target[kept], np.nan)
     ragged = replace(train, inputs=inputs, offsets=np.cumsum([0, *lengths]), scored=scored, target=target)
-    drawn = Breaths(ragged, Allowance(steps=20), Setup("l1", device="cpu")).draw(200, random)
+    drawn = Breaths(ragged, Allowance(steps=20), Setup("l1", device="cpu"), Checkpoints()).draw(200, random)
     assert np.isfinite(drawn.target[drawn.scored]).all()
     assert np.isfinite(drawn.inputs["u_in"][drawn.scored]).all()
     assert set(np.diff(drawn.offsets)) <= set(lengths)

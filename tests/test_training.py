@@ -17,6 +17,7 @@ from harness.learners.checkpoints import Checkpoints
 from harness.learners.neural import losses
 from harness.learners.neural.augmentation import Augmentation, category_columns
 from harness.learners.neural.batches import Batch
+from harness.learners.neural.hardware import Hardware
 from harness.learners.neural.net import Net
 from harness.learners.neural.optimiser import Optimiser
 from harness.learners.neural.schedules import Plateau, Progress, rate_factor
@@ -180,6 +181,29 @@ def test_a_fit_that_is_stopped_goes_on_to_exactly_the_same_model(name, options, 
     assert len(steps) == 42
     np.testing.assert_array_equal(predicted(learner, resumed), predicted(learner, whole))
     assert resumed.curves == whole.curves
+
+
+def test_a_job_of_several_nets_keeps_those_that_are_done(tmp_path, monkeypatch):
+    learner, step, steps = build("lstm", grouped=True), Optimiser.step, []
+    monkeypatch.setattr(Optimiser, "step", lambda self, rate: steps.append(step(self, rate)))
+
+    def attempt(name):
+        output = Output(tmp_path / name, tmp_path / "artifacts", Checkpoints.resume(tmp_path / "checkpoints"))
+        learner.fit(make_examples(60, 0), Allowance(time.monotonic() + 4), output)
+        return predicted(learner, output), len(steps)
+
+    (first, taken), (second, taken_in_all) = attempt("first"), attempt("second")
+    assert taken_in_all == taken
+    np.testing.assert_array_equal(first, second)
+
+
+def test_a_gradient_that_is_not_finite_changes_no_weight():
+    net = torch.nn.Linear(2, 2)
+    optimiser, before = Optimiser(net, net, 0.1, Hardware(torch.device("cpu"), torch.float16, 1)), net.bias.clone()
+    optimiser.backward(net(torch.tensor([1.0, torch.nan])).sum())
+    optimiser.step(0.1)
+    assert torch.equal(net.bias, before)
+    assert optimiser.scaler.get_scale() == 512
 
 
 def test_running_out_of_gpu_memory_means_a_smaller_batch(tmp_path, monkeypatch, capsys):

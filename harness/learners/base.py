@@ -112,7 +112,7 @@ class Allowance:
 
     def left(self) -> float:
         """Seconds left for fitting."""
-        return self.deadline - self.reserve - time.monotonic()
+        return float(self.deadline - self.reserve - time.monotonic())
 
     @contextmanager
     def part(self, share: float, predict_rows: int) -> Iterator["Allowance"]:
@@ -160,7 +160,9 @@ class Setup:
     device: str = "auto"
     probabilities: bool = False  # whether the targets are those of classes
     grid: Grid | None = None
-    synthesiser: Callable[[Examples, Allowance, "Setup"], Draw] | None = None  # fits one, if the task has one
+    synthesiser: Callable[[Examples, Allowance, "Setup", Checkpoints], Draw] | None = (
+        None  # fits one, if the task has one
+    )
 
     @classmethod
     def of(cls, problem: Problem, loss: Loss, threads: int) -> "Setup":

@@ -28,6 +28,10 @@ class Checkpoints:
         """Those of one of the job's several models."""
         return replace(self, part=self.part / name)
 
+    @property
+    def is_part(self) -> bool:
+        return self.part != Path()
+
     def load(self) -> bytes | None:
         path = self.folder and self.folder / self.part / "state"
         return path.read_bytes() if path and path.exists() else None

@@ -10,13 +10,14 @@ from harness.data.schema import Columns
 from harness.data.sequences import Sequences
 from harness.features.sets import Context, FeatureSet
 from harness.learners.base import Allowance, Draw, Examples, Setup
+from harness.learners.checkpoints import Checkpoints
 from harness.plugins import Plugin
 
 
 class Synthesiser(ABC):
     @abstractmethod
-    def __init__(self, train: Sequences, allowance: Allowance, setup: Setup) -> None:
-        """Learn from these sequences how to make more."""
+    def __init__(self, train: Sequences, allowance: Allowance, setup: Setup, checkpoints: Checkpoints) -> None:
+        """Learn from these sequences how to make more. A job that resumes has little time, so keep what was dear."""
 
     @abstractmethod
     def draw(self, count: int, random: np.random.Generator) -> Sequences:
@@ -33,12 +34,12 @@ class Synthesis:
     features: FeatureSet
     context: Context
 
-    def __call__(self, train: Examples, allowance: Allowance, setup: Setup) -> Draw:
+    def __call__(self, train: Examples, allowance: Allowance, setup: Setup, checkpoints: Checkpoints) -> Draw:
         inputs = {
             name: np.concatenate([part[name] for part in self.inputs])[train.source_rows] for name in self.inputs[0]
         }
         known = Sequences.unnamed(inputs, train.offsets, train.scored, train.target)
-        synthesiser = self.synthesiser.load(self.context.code)(known, allowance, setup)
+        synthesiser = self.synthesiser.load(self.context.code)(known, allowance, setup, checkpoints)
 
         def draw(count: int, random: np.random.Generator) -> Examples:
             data = synthesiser.draw(count, random)

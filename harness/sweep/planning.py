@@ -18,7 +18,7 @@ class Planner:
 
     def first_round(self, candidates: Sequence[Candidate], seconds: float) -> tuple[int, list[float]]:
         """How many folds to score, and each candidate's seconds a fold."""
-        wishes = [max(self.least(candidate), candidate.fold_seconds or 0) for candidate in candidates]
+        wishes = [self.wish(candidate) for candidate in candidates]
         spans = {folds: self._span(candidates, wishes, folds) for folds in range(1, self.fold_count + 1)}
         # However short the time, folds that would only fill idle cores are as good as free.
         possible = [folds for folds, span in spans.items() if span <= max(seconds, 1.15 * spans[1])]
@@ -29,7 +29,13 @@ class Planner:
 
     def allowances(self, candidates: Sequence[Candidate], folds: int, seconds: float) -> list[float]:
         """Fill the time by shares, giving none less than it needs. If even that is too much, cut all alike."""
-        needs = [self.least(candidate) for candidate in candidates]
+
+        def fits(times: list[float]) -> bool:
+            return self._span(candidates, times, folds) <= seconds
+
+        needs = [self.wish(candidate) for candidate in candidates]
+        if not fits(needs):
+            needs = [self.least(candidate) for candidate in candidates]
 
         def filled(unit: float) -> list[float]:
             return [
@@ -39,9 +45,6 @@ class Planner:
 
         def cut(factor: float) -> list[float]:
             return [need * factor for need in needs]
-
-        def fits(times: list[float]) -> bool:
-            return self._span(candidates, times, folds) <= seconds
 
         if not fits(needs):
             times = cut(largest(lambda factor: fits(cut(factor)), 1))
@@ -54,7 +57,7 @@ class Planner:
         self, trials: Sequence[Trial], owed: Sequence[Candidate], folds: int, seconds: float
     ) -> tuple[int, float]:
         """How many more folds these trials can have while leaving `owed` their needs, and the seconds that remain."""
-        times, needs = [trial.seconds for trial in trials], [self.least(candidate) for candidate in owed]
+        times, needs = [trial.seconds for trial in trials], [self.wish(candidate) for candidate in owed]
         without_refits = [replace(trial.candidate, refits=0) for trial in trials]  # those are done
         for added in range(self.fold_count - folds, 0, -1):
             if (span := self._span(without_refits, times, added)) + self._span(owed, needs, folds + added) <= seconds:
@@ -64,7 +67,13 @@ class Planner:
     def least(self, candidate: Candidate) -> float:
         if candidate.seconds:
             return candidate.seconds / len(candidate.jobs(self.fold_count))
-        return candidate.recipe.fits * candidate.recipe.learner.load().least_seconds(self.rows)
+        return candidate.recipe.fits * self.least_for_one_fit(candidate)
+
+    def least_for_one_fit(self, candidate: Candidate) -> float:
+        return candidate.recipe.learner.load().least_seconds(self.rows)
+
+    def wish(self, candidate: Candidate) -> float:
+        return max(self.least(candidate), candidate.fold_seconds or 0)
 
     def _span(self, candidates: Sequence[Candidate], times: Sequence[float], folds: int) -> float:
         jobs = [time for candidate, time in zip(candidates, times, strict=True) for _ in candidate.jobs(folds)]

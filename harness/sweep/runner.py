@@ -121,8 +121,9 @@ class Runner:
         if not sound and not added_budget:
             return
         ready = [each for each in self.experiment.candidates if self._wants_more(each, added_budget)]
-        # A candidate with no model yet comes before more folds for the others.
-        owed = [each for each in ready if all(trial.candidate != each for trial in sound)]
+        # A candidate with no model yet, or none with the time that it asks for, comes before more folds for the others.
+        served = [trial.candidate for trial in sound if trial.seconds >= (trial.candidate.fold_seconds or 0)]
+        owed = [each for each in ready if each not in served]
         added, left = self.planner.added_folds(sound, owed, sweep.planned_folds, self._left())
         sweep.planned_folds += added
         if ready:
@@ -225,7 +226,7 @@ class Runner:
         name, inputs = f"{trial.id} {job_name(fold)}", self.preparation.inputs | folders
         job = Job(name, "fit", trial.candidate.preload, inputs, arguments, threads)
         # Even a job that had all but finished must load its data and predict.
-        seconds = max(trial.seconds - saved, min(trial.seconds, self.planner.least(trial.candidate) / 2))
+        seconds = max(trial.seconds - saved, min(trial.seconds, self.planner.least_for_one_fit(trial.candidate) / 2))
         return Request(job, seconds, timed=trial.candidate.steps is None)
 
     def _jobs(self, trial: Trial) -> list[JobResult | None]:

@@ -1,6 +1,5 @@
 """The endless supply of training batches. It follows from the seed alone, so a checkpoint need only say where it is."""
 
-import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -14,14 +13,17 @@ class Stream:
     """Pass after pass over sequences. `source` gives them, and is asked for new ones after so many `passes`."""
 
     def __init__(self, source: Callable[[int], Batches], passes: int, share: float) -> None:
-        self.source, self.passes, self.share = functools.lru_cache(1)(source), passes, share
+        self.source, self.passes, self.share = source, passes, share
         self.epoch = self.taken = 0
         self.order: list[Windows] = []
+
+    def batches(self) -> Batches:
+        return self.source(self.epoch // self.passes)
 
     def next(self, count: int, window: int, seed: list[int]) -> tuple[Batches, Windows]:
         if self.order and (self.taken >= len(self.order) or len(self.order[0]) != count):
             self.epoch, self.taken, self.order = self.epoch + 1, 0, []
-        batches = self.source(self.epoch // self.passes)
+        batches = self.batches()
         if not self.order:
             random = np.random.default_rng([*seed, self.epoch])
             windows = Windows.covering(batches.offsets, window, window, random).with_any(batches.scored)
@@ -49,6 +51,11 @@ class Feed:
         random = np.random.default_rng([self.seed, 0, step])
         batch = Batch.join([batches.take(windows, steps, padded, random) for batches, windows in parts])
         return self.augment(batch, np.concatenate([each.strata[windows.sequences] for each, windows in parts]), random)
+
+    def fill(self) -> None:
+        """Have the first sequences ready, so that drawing them takes no part of the schedule."""
+        for stream in self.streams:
+            stream.batches()
 
     def state(self) -> list[tuple[int, int]]:
         return [(stream.epoch, stream.taken) for stream in self.streams]

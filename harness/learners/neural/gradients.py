@@ -17,18 +17,23 @@ class Gradients:
         self.graph: _Graph | None = None
 
     def __call__(self, batch: Batch) -> Tensor:
-        if self.use_graph and self.graph is None:
-            try:
-                self.graph = _Graph(self.net, self.backward, batch)
-            except torch.OutOfMemoryError:
-                raise
-            except RuntimeError as error:
-                print(f"Training without a CUDA graph, which could not be captured: {error}")
-                self.use_graph = False
-        if self.graph and self.graph.fits(batch):
+        if self.use_graph and not (self.graph and self.graph.fits(batch)):
+            self._capture(batch)
+        if self.graph:
             return self.graph.replay(batch)
-        self.net.zero_grad(set_to_none=self.graph is None)  # a graph writes to the tensors that it was captured with
+        self.net.zero_grad()
         return self.backward(batch)
+
+    def _capture(self, batch: Batch) -> None:
+        self.release()
+        try:
+            with torch.cuda.stream(torch.cuda.current_stream()):  # a capture that fails stays on its own stream
+                self.graph = _Graph(self.net, self.backward, batch)
+        except torch.OutOfMemoryError:
+            raise
+        except RuntimeError as error:
+            print(f"Training without a CUDA graph, which could not be captured: {error}")
+            self.use_graph = False
 
     def release(self) -> None:
         self.graph = None

@@ -1,5 +1,6 @@
 """The device, and the precision to train in."""
 
+import os
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
@@ -33,7 +34,8 @@ class Hardware:
     @property
     def rows_a_second(self) -> float:
         if self.device.type == "cuda":
-            return CORE_ROWS * GPU_GAIN
+            # Jobs that run side by side share the GPU as they share the cores.
+            return CORE_ROWS * GPU_GAIN * self.threads / (os.cpu_count() or 1)
         return CORE_ROWS * (BFLOAT16_GAIN if self.dtype == torch.bfloat16 else 1) * self.threads**0.6
 
     def autocast(self) -> AbstractContextManager[object]:

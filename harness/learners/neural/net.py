@@ -101,4 +101,5 @@ def _head(blueprint: Blueprint, settings: NetSettings, setup: Setup) -> heads.He
     if blueprint.head == "classes":
         return heads.Classes(targets, cross_entropy=settings.loss == "auto")
     median = settings.loss != "l2" and (settings.loss != "auto" or setup.loss == "l1")
-    return heads.Distribution(torch.tensor(blueprint.values), settings.smoothing, median, blueprint.head == "bins")
+    smoothing = settings.smoothing if median else 0  # among uneven bins it would move the mean
+    return heads.Distribution(torch.tensor(blueprint.values), smoothing, median, blueprint.head == "bins")

@@ -26,12 +26,13 @@ class Optimiser:
     def step(self, rate: float) -> None:
         for part in self.parts:
             self.scaler.unscale_(part)
-        torch.nn.utils.clip_grad_norm_(self.weights, 1.0, foreach=True)
-        for part in self.parts:
-            for group in part.param_groups:
-                group["lr"] = rate
-            self.scaler.step(part)
         self.scaler.update()
+        # Gradients overflow now and then in 16 bits. The scaler has then lowered its scale, and the step is skipped.
+        if torch.nn.utils.clip_grad_norm_(self.weights, 1.0, foreach=True).isfinite():
+            for part in self.parts:
+                for group in part.param_groups:
+                    group["lr"] = rate
+                part.step()
 
     def state(self) -> list[dict[str, Any]]:
         return [part.state_dict() for part in self.parts]

@@ -16,6 +16,7 @@ from harness.metrics import Loss, mean_loss
 
 BATCH_ROWS = {"cpu": 4096, "cuda": 65_536}
 SAMPLE_ROWS = 20_000
+SECONDS_TO_SCALE = 3e-8  # one input value, from the matrix on disk to the device
 
 
 def predict_saved(body: str, data: Examples, settings: NetSettings, setup: Setup, model: Path) -> np.ndarray:
@@ -62,14 +63,15 @@ def sample_loss(net: Net, batches: Batches, window: int, loss: Loss) -> float:
     return float(mean_loss(loss, predict(net, batches, sample)[rows] - batches.columns[1].cpu().numpy()[rows]))
 
 
-def seconds_to_predict(net: Net, batches: Batches, window: int) -> float:
-    """For all these sequences, from a sample of them."""
+def seconds_a_scored_row(net: Net, batches: Batches, window: int) -> float:
+    """To prepare and predict sequences like these, from one full batch of them."""
     windows = overlapping(batches, window)
-    sample = windows[: int(BATCH_ROWS[batches.device.type] / windows.lengths.mean()) + 1]
+    sample = windows[np.arange(int(BATCH_ROWS[batches.device.type] / windows.lengths.mean()) + 1) % len(windows)]
     predict(net, batches, sample[:1])  # the first call also loads kernels
     began = time.monotonic()
     predict(net, batches, sample)
-    return (time.monotonic() - began) * float(windows.lengths.sum() / sample.lengths.sum())
+    a_row = (time.monotonic() - began) / sample.lengths.sum() + SECONDS_TO_SCALE * batches.inputs
+    return float(a_row * windows.lengths.sum() / batches.scored.sum())
 
 
 @torch.no_grad()

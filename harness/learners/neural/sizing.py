@@ -35,7 +35,8 @@ class Size:
             work = allowance.steps * (settings.batch_size * lengths.mean() if settings.batch_size else BATCH_ROWS)
         else:
             work = max(allowance.left(), 0.1) * hardware.rows_a_second
-        growth = (work / WORK) ** 0.25
+        # Size goes with the root of the work, once the fixed cost of each step no longer favours a larger net.
+        growth = min(work / WORK, (work / WORK + 3) / 4) ** 0.25
         synthetic = min(settings.synthetic, 1 - REAL_PASSES * lengths.sum() / work)
         synthetic = synthetic if synthetic >= settings.synthetic / 3 else 0.0
 

@@ -34,7 +34,6 @@ class Training:
     def __init__(
         self, body: str, train: Examples, settings: NetSettings, setup: Setup, allowance: Allowance, output: Output
     ) -> None:
-        began = time.monotonic()
         self.settings, self.setup, self.allowance, self.output = settings, setup, allowance, output
         self.hardware = hardware = Hardware.choose(setup, settings.mixed_precision)
         self.saved = from_bytes(data) if (data := output.checkpoints.load()) else None
@@ -62,8 +61,8 @@ class Training:
         self.kept: list[Tensor] = []  # the weights to end with, if not the last: their average, or the best so far
         self.averaged = 0
         if not allowance.steps:
-            seconds = time.monotonic() - began + 1.3 * prediction.seconds_to_predict(self.net, batches, settings.window)
-            allowance.reserve += 0.1 + seconds * allowance.predict_rows / int(train.scored.sum())
+            a_row = prediction.seconds_a_scored_row(self.net, batches, settings.window)
+            allowance.reserve += 0.15 + 1.3 * a_row * allowance.predict_rows
 
         graph = hardware.device.type == "cuda" and settings.cuda_graphs and lengths.mean() >= LEAST_FILL * lengths.max()
         self.gradients = Gradients(self.net, self._backward, graph)
@@ -73,7 +72,7 @@ class Training:
     def run(self) -> None:
         settings, progress = self.settings, self._start()
         recent: list[Tensor] = []
-        checkpointed, has_checkpoint = time.monotonic(), bool(self.saved)
+        checkpointed = time.monotonic()
         while progress.done < 1:
             factor = rate_factor(settings.schedule, progress.done, settings.cycles) * self.plateau.factor
             recent.append(self._step(progress.step, self.size.learning_rate * factor))
@@ -85,12 +84,11 @@ class Training:
             if int(progress.done * REVIEWS) > reviews:
                 self._review(progress.step, recent)
                 recent = []
+            due = time.monotonic() - checkpointed >= settings.checkpoint_seconds
             # The last one lets a job with several nets pass over those that are done.
-            if time.monotonic() - checkpointed >= settings.checkpoint_seconds or (
-                has_checkpoint and progress.done >= 1
-            ):
+            if due or (progress.done >= 1 and self.output.checkpoints.is_part):
                 self.output.checkpoints.save(to_bytes(self._state(progress)))
-                checkpointed, has_checkpoint = time.monotonic(), True
+                checkpointed = time.monotonic()
 
         print(f"{progress.step} steps on {self.hardware.device.type} in {self.hardware.dtype}, with {self.size}")
         for weight, kept in zip(self.optimiser.weights, self.kept, strict=False):
@@ -102,7 +100,8 @@ class Training:
         while True:
             try:
                 loss = self.gradients(self.feed.batch(step, self.size.batch))
-                break
+                self.optimiser.step(rate)
+                return loss
             except torch.OutOfMemoryError:
                 if self.size.batch == 1:
                     raise
@@ -110,8 +109,6 @@ class Training:
             self.gradients.release()
             self.size = replace(self.size, batch=self.size.batch // 2)
             print(f"Out of GPU memory: going on with batches of {self.size.batch}.")
-        self.optimiser.step(rate)
-        return loss
 
     def _backward(self, batch: Batch) -> Tensor:
         head = self.net.train().head
@@ -144,18 +141,18 @@ class Training:
         if not (self.size.synthetic and self.setup.synthesiser):
             return []
         with self.allowance.part(SYNTHESISER_SHARE, 0) as part:
-            draw = self.setup.synthesiser(train, part, self.setup)
+            draw = self.setup.synthesiser(train, part, self.setup, self.output.checkpoints.of("synthesiser"))
         count = math.ceil(self.size.pool_rows / np.diff(train.offsets).mean())
         pools = Pools(draw, count, self.net.blueprint.scaling, self.hardware.device, self.allowance, self.setup.seed)
         return [Stream(pools, self.settings.synthetic_passes, self.size.synthetic)]
 
     def _start(self) -> Progress:
         """From the checkpoint, if there is one. What is left of its schedule then fills the time that is left."""
-        saved, seconds = self.saved, self.allowance.left()
-        if not saved:
-            if seconds <= 0:
-                raise OutOfTime("Predicting alone would take all of the allowance.")
-            return Progress(self.allowance.steps, seconds)
+        if not (saved := self.saved):
+            self.feed.fill()
+            if self.allowance.left() <= 0:
+                raise OutOfTime("Preparing and predicting alone would take all of the allowance.")
+            return Progress(self.allowance.steps, self.allowance.left())
         print(f"Going on from the checkpoint at step {saved['step']}.")
         self.net.load_state_dict(saved["net"])
         self.optimiser.restore(saved["optimiser"])
@@ -164,15 +161,18 @@ class Training:
         self.kept = [weight.to(self.hardware.device) for weight in saved["kept"]]
         self.output.curves.update(saved["curves"])
         torch.set_rng_state(saved["random"])
-        return Progress(self.allowance.steps, min(seconds, saved["seconds_left"]), saved["step"], saved["done"])
+        if saved["done"] < 1:
+            self.feed.fill()
+        seconds = min(self.allowance.left(), saved["seconds_left"])
+        return Progress(self.allowance.steps, seconds, saved["step"], saved["done"])
 
     def _state(self, progress: Progress) -> dict[str, Any]:
         curves = self.output.curves
         return {
             "size": asdict(self.size),
             "step": progress.step,
-            "done": float(progress.done),
-            "seconds_left": float(progress.seconds),
+            "done": progress.done,
+            "seconds_left": progress.seconds,
             "net": self.net.state_dict(),
             "optimiser": self.optimiser.state(),
             "feed": self.feed.state(),

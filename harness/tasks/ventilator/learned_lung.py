@@ -45,19 +45,14 @@ def history(u: np.ndarray, pressure: np.ndarray, dt: np.ndarray, lungs: np.ndarr
 class LearnedLung(nn.Module):
     """The change in pressure is a mixture of logistic distributions."""
 
-    def __init__(self, x: Tensor, change: np.ndarray, known: np.ndarray, allowance: Allowance, setup: Setup) -> None:
-        """Fit the `known` ones of the changes (breaths, steps) that follow the histories `x`."""
+    def __init__(self, features: int, setup: Setup) -> None:
         super().__init__()
         torch.manual_seed(setup.seed)
         self.hardware = Hardware.choose(setup, mixed_precision=True)
-        self.embed, self.last = embedding(x.shape[2], WIDTH), nn.Linear(WIDTH, 3 * COMPONENTS)
+        self.embed, self.last = embedding(features, WIDTH), nn.Linear(WIDTH, 3 * COMPONENTS)
         self.memory = nn.LSTM(WIDTH, WIDTH, batch_first=True)
         self.mix = Gated(2 * WIDTH, WIDTH, dropout=0)
-        self.to(device := self.hardware.device)
-        self._fit(
-            x.to(device), torch.from_numpy(change).float().to(device), torch.from_numpy(known).to(device), allowance
-        )
-        self.eval()
+        self.to(self.hardware.device)
 
     def forward(self, x: Tensor, state: Any = None) -> tuple[Tensor, Tensor, Tensor, Any]:
         """Each component's log weight, centre and scale, and the memory."""
@@ -76,7 +71,9 @@ class LearnedLung(nn.Module):
         chosen = np.arange(len(x)), (weight + random.gumbel(size=weight.shape)).argmax(axis=1)
         return centre[chosen] + scale[chosen] * random.logistic(size=len(x)).clip(-6, 6), state
 
-    def _fit(self, x: Tensor, change: Tensor, known: Tensor, allowance: Allowance) -> None:
+    def fit(self, x: Tensor, changes: np.ndarray, labelled: np.ndarray, allowance: Allowance) -> None:
+        """Learn the labelled ones of the changes (breaths, steps) that follow the histories `x`."""
+        x, change, known = (torch.as_tensor(each).float().to(self.hardware.device) for each in (x, changes, labelled))
         hidden = nn.ModuleList([self.embed, self.memory, self.mix])
         optimiser = Optimiser(self, hidden, WEIGHT_DECAY, self.hardware)
         steps = max(MOST_PASSES * len(x) // BATCH, 100)

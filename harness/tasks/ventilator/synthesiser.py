@@ -4,6 +4,8 @@ import numpy as np
 
 from harness.data.sequences import Sequences, combinations
 from harness.learners.base import Allowance, Setup
+from harness.learners.checkpoints import Checkpoints
+from harness.learners.neural.net import from_bytes, to_bytes
 from harness.learners.synthesis import Synthesiser
 from harness.tasks.ventilator import controllers
 from harness.tasks.ventilator.apparatus import PRESSURE_GRID, TARGETS
@@ -16,10 +18,15 @@ BREATHS_AT_ONCE = 2000
 
 
 class Breaths(Synthesiser):
-    def __init__(self, train: Sequences, allowance: Allowance, setup: Setup) -> None:
+    def __init__(self, train: Sequences, allowance: Allowance, setup: Setup, checkpoints: Checkpoints) -> None:
+        starts, lengths = train.offsets[:-1], np.diff(train.offsets)
+        whole = np.append(train.scored & ~np.isnan(train.inputs["u_in"]), False)
+        usable = np.flatnonzero((lengths > 1) & whole[starts] & whole[starts + 1])[:MOST_TEMPLATES]
+        if len(usable) == 0:
+            raise ValueError("No training breath starts with two labelled steps, so none can be synthesised.")
         # As (breaths, steps), with each breath's last row repeated to the length of the longest.
-        starts, self.lengths = train.offsets[:-1][:MOST_TEMPLATES], np.diff(train.offsets)[:MOST_TEMPLATES]
-        steps = np.arange(max(self.lengths.max(), 2))
+        starts, self.lengths = starts[usable], lengths[usable]
+        steps = np.arange(self.lengths.max())
         rows = starts[:, None] + np.minimum(steps, self.lengths[:, None] - 1)
         self.inputs = {name: values[rows] for name, values in train.inputs.items()}
         self.lungs = np.column_stack([self.inputs[name][:, 0] for name in ("R", "C")])
@@ -27,9 +34,6 @@ class Breaths(Synthesiser):
         u, pressure = self.inputs["u_in"], np.where(train.scored, train.target[:, 0], np.nan)[rows]
         # A breath teaches up to its first missing value.
         known = np.logical_and.accumulate(self.inhaling & ~np.isnan(u + pressure), axis=1)
-        self.usable = np.flatnonzero(known[:, 1])
-        if len(self.usable) == 0:
-            raise ValueError("No training breath starts with two labelled steps, so none can be synthesised.")
 
         self.steps = int(self.inhaling.sum(axis=1).max())
         u, pressure, known = (np.nan_to_num(each[:, : self.steps]) for each in (u.clip(0, 100), pressure, known))
@@ -41,12 +45,17 @@ class Breaths(Synthesiser):
         self.tuned = found.found & (np.bincount(kind)[kind] >= np.maximum(TUNED_SHARE * np.bincount(lung)[lung], 3))
 
         x = history(u, pressure, self.dt, self.lungs, np.arange(1, self.steps))
-        self.lung = LearnedLung(x, np.diff(pressure), known[:, 1:], allowance, setup)
+        self.lung = LearnedLung(x.shape[2], setup)
+        if saved := checkpoints.load():
+            self.lung.load_state_dict(from_bytes(saved))
+        else:
+            self.lung.fit(x, np.diff(pressure), known[:, 1:], allowance)
+            checkpoints.save(to_bytes(self.lung.state_dict()))
 
     def draw(self, count: int, random: np.random.Generator) -> Sequences:
         # A breath takes its lung and its start from one training breath. If its gains are tuned, it takes its
         # bump, and with that its times, from another.
-        own = random.choice(self.usable, count)
+        own = random.integers(len(self.lengths), size=count)
         other = _swap_within(self.tuned, own, random)
         inputs = {name: values[own if name in ("R", "C") else other] for name, values in self.inputs.items()}
         pressure = np.full(inputs["u_in"].shape, np.nan)
