@@ -27,6 +27,13 @@ def test_the_experiment_example(home):
     assert len(load_experiment(Path("example.toml"), {}).candidates) == 6
 
 
+def test_the_net_example_and_its_settings(home):
+    Path("example.toml").write_text(example("nets.md", "toml"))
+    settings = load_experiment(Path("example.toml"), {}).candidates[0].recipe.settings
+    assert settings["kernels"] == [3, 5, 9]
+    assert [name for name in settings if f"`{name}`" not in (DOCS / "nets.md").read_text()] == []
+
+
 def test_the_extension_example(recordings):
     Path("mine.py").write_text(example("extending.md", "python"))
     Path("example.toml").write_text(example("extending.md", "toml"))
