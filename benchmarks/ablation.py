@@ -1,7 +1,7 @@
 """Each ingredient's effect on a net's cross-validated MAE, at equal time and over several seeds.
 
 DATA holds the ventilator task's train.csv and test.csv. Each seed is one sweep with folds of its own, in which every
-variant is scored on the same two folds of six.
+variant is scored on the same one or two folds of six.
 """
 
 import argparse
@@ -14,7 +14,7 @@ import harness
 from harness.sweep.machine import usable_cores
 from harness.sweep.store import Store
 
-FOLDS, SCORED_FOLDS, START_AND_CLOSE = 6, 2, 12
+FOLDS, CORES, START_AND_CLOSE = 6, 2, 12
 
 SYNTHETIC = {"settings.synthetic": "0.8"}
 BINS = {"settings.head": '"bins"', "settings.difference_weight": "0"}
@@ -61,16 +61,17 @@ VARIANTS = {
 
 def sweep(variants, data, seconds, seed):
     """Each variant's score."""
-    default = {"learner": '"lstm"', "features": '"physical"', "fold_seconds": f"{0.8 * seconds}"}
+    default = {"learner": '"lstm"', "features": '"physical"', "fold_seconds": f"{0.4 * seconds}"}
     lines = ['task = "ventilator"', f"folds = {FOLDS}", f"seed = {seed}", f"fold_seed = {seed}"]
     for name in variants:
         lines += ["[[trials]]", *(f"{key} = {value}" for key, value in (default | VARIANTS[name]).items())]
     with tempfile.TemporaryDirectory() as home:
         path = Path(home, "ablation.toml")
         path.write_text("\n".join(lines))
-        budget = START_AND_CLOSE + len(variants) * SCORED_FOLDS * seconds / min(usable_cores(), SCORED_FOLDS)
-        result = harness.run(path, data=data, budget=budget, cores=SCORED_FOLDS, home=home)
+        budget = START_AND_CLOSE + len(variants) * seconds / min(usable_cores(), CORES)
+        result = harness.run(path, data=data, budget=budget, cores=CORES, home=home)
         trials = Store(home).sweep(result.sweep).trials[: len(variants)]
+    print(result.description)
     scores = {entry.trial: entry.score for entry in result.leaderboard}
     return [scores[trial.id] or np.nan for trial in trials]
 
@@ -78,7 +79,7 @@ def sweep(variants, data, seconds, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, metavar="DATA")
-    parser.add_argument("--seconds", type=float, default=12, help="for each fold, on one core")
+    parser.add_argument("--seconds", type=float, default=24, help="core seconds for each variant and seed")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--only", nargs="+", default=[""], help="the variants whose names hold any of these words")
     options = parser.parse_args()

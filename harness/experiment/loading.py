@@ -76,13 +76,12 @@ def load_experiment(path: Path, overrides: dict[str, Any]) -> Experiment:
 
     with _at(f"{path}: task"):
         task_plugin = find_task(file.task)
-    task = task_plugin.load()
+        task = task_plugin.load()
+        synthesiser = Plugin.find("synthesiser", task.synthesiser) if task.synthesiser else None
     with _at(f"{path}: metric"):
         metric = Plugin.find("metric", file.metric or task.metric)
         if not isinstance(metric.load(), Metric):
             raise InputError(f"{metric.name!r} is not a harness.metrics.Metric.")
-    with _at(f"{path}: task"):
-        synthesiser = Plugin.find("synthesiser", task.synthesiser) if task.synthesiser else None
     for name, section in file.features.items():
         if name in _built_in_sets(task):
             raise InputError(f"{path}: features.{name}: a built-in feature set has this name. Choose another.")

@@ -150,6 +150,7 @@ class Output:
 
 
 Draw = Callable[[int, np.random.Generator], Examples]  # so many synthetic sequences
+FitSynthesiser = Callable[[Examples, Allowance, "Setup", Checkpoints], Draw]
 
 
 @dataclass(frozen=True)
@@ -160,9 +161,7 @@ class Setup:
     device: str = "auto"
     probabilities: bool = False  # whether the targets are those of classes
     grid: Grid | None = None
-    synthesiser: Callable[[Examples, Allowance, "Setup", Checkpoints], Draw] | None = (
-        None  # fits one, if the task has one
-    )
+    synthesiser: FitSynthesiser | None = None  # if the task has one
 
     @classmethod
     def of(cls, problem: Problem, loss: Loss, threads: int) -> "Setup":

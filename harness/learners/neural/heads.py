@@ -70,10 +70,9 @@ class Distribution(Head):
         # The part of each class that lies in the lower half; together they give the median's place.
         lower = ((0.5 - chances.cumsum(dim=3) + chances) / chances.clamp(min=1e-12)).clamp(0, 1)
         place = (lower.sum(dim=3) - 0.5).clamp(0, self.values.shape[1] - 1)
-        passed = (place if self.between else place.round())[..., None] - torch.arange(self.values.shape[1] - 1).to(
-            place
-        )
-        return self.values[:, 0] + (passed.clamp(0, 1) * self.values.diff(dim=1)).sum(dim=3)
+        place, gaps = place if self.between else place.round(), self.values.diff(dim=1)
+        passed = (place[..., None] - torch.arange(gaps.shape[1], device=gaps.device)).clamp(0, 1)
+        return self.values[:, 0] + (passed * gaps).sum(dim=3)
 
     def loss(self, output: Tensor, batch: Batch, distance: Distance) -> Tensor:
         classes, y = self.values.shape[1], batch.y.flatten(0, 1).T.contiguous()  # (targets, rows)

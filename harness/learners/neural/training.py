@@ -43,7 +43,7 @@ class Training:
 
         head = choose_head(settings, setup)
         scaling = Scaling.fit(train, settings.lookahead, scale_targets=head != "classes")
-        self.batches = batches = Batches(train, scaling, hardware.device)
+        batches = Batches(train, scaling, hardware.device)
         self.check = Batches(aside, scaling, hardware.device) if aside else None
         lengths = Windows.covering(batches.offsets, settings.window, settings.window, None).lengths
         self.size = Size.choose(settings, allowance, hardware, lengths, int(train.scored.sum()))
@@ -116,9 +116,8 @@ class Training:
             output = self.net(batch)  # (batch, steps, outputs)
         total = (head.loss(output, batch, self.distance) * batch.weight).sum()
         if self.settings.has_auxiliary_loss:
-            total = total + losses.auxiliary(
-                head.estimate(output, batch), batch.y, batch.weight, self.distance, self.settings
-            )
+            estimate = head.estimate(output, batch)
+            total = total + losses.auxiliary(estimate, batch.y, batch.weight, self.distance, self.settings)
         loss = total / batch.weight.sum().clamp(min=1)
         self.optimiser.backward(loss)
         return loss.detach()
