@@ -1,12 +1,12 @@
-"""Reading named columns from a user's file, with errors that point at the cell; writing predictions."""
+"""Reading named columns from a user's files or DataFrame, with errors that point at the cell; writing predictions."""
 
-import csv
-import io
-import itertools
-from collections.abc import Sequence
-from dataclasses import dataclass
+import contextlib
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, Literal, NoReturn, cast
 
 import numpy as np
 import pyarrow as pa
@@ -14,157 +14,342 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
+from harness.data.cells import BadCell, as_text, is_numeric, is_temporal, matches, simplified, try_cast
+from harness.data.formats import Part, read_file, read_frame
+from harness.data.headers import MOST_COLUMNS, Wanted
+from harness.data.numerals import FLAGS, are_numbers, parse_numbers
+from harness.data.sources import (
+    ARROW_CODECS,
+    COMPRESSED_SUFFIXES,
+    EXCEL_SUFFIXES,
+    PARQUET_SUFFIXES,
+    Source,
+    relative_names,
+    short_names,
+    source_files,
+)
+from harness.data.timestamps import AmbiguousDate, are_times, parse_seconds, typed_seconds
 from harness.errors import InputError
 from harness.files import atomic
 
+__all__ = [
+    "FILE_COLUMN",
+    "MOST_COLUMNS",
+    "Kind",
+    "Source",
+    "Table",
+    "check_table_name",
+    "read_table",
+    "source_files",
+    "write_table",
+]
+
+FILE_COLUMN = "file"
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null")
-DELIMITERS = ",;\t|"
-HEADER_SEARCH_LINES = 50
+KIND_SAMPLE = 1000
+EXCEL_ROWS, EXCEL_COLUMNS, EXCEL_DIGITS = 2**20, 2**14, 15
+FILL_IN = "Fill it in or remove the row."
+
+Kind = Literal["empty", "number", "flag", "time", "text"]
 
 
 @dataclass(frozen=True)
 class Table:
-    path: Path
+    path: Path | str
     cells: pa.Table
-    decimal_comma_possible: bool = False
+    parts: tuple[Part, ...]
+    missing: tuple[str, ...] = ()
+
+    @property
+    def rows(self) -> int:
+        return int(self._starts[-1])
+
+    @property
+    def names(self) -> list[str]:
+        return self.cells.column_names
 
     def __contains__(self, name: str) -> bool:
-        return name in self.cells.column_names
+        return name in self.parts[0].columns
 
-    def labels(self, name: str) -> pa.Array:
+    def labels(self, name: str, *, complete: bool = True) -> pa.StringArray:
         """A column of identifiers, kept as text so that 007 and 7 stay apart."""
-        text = pc.fill_null(self.cells[name].cast(pa.string()), "").combine_chunks()
-        self.refuse(name, np.asarray(pc.equal(text, "")), "is empty", "Fill it in or remove the row.")
+        text = as_text(self.cells[name]).combine_chunks()
+        if complete:
+            self.refuse(name, np.asarray(pc.equal(text, "")), "is empty", FILL_IN)
         return text
 
     def numbers(self, name: str, *, complete: bool = False) -> np.ndarray:
         """A column as float64, with NaN for missing values unless it must be `complete`."""
-        column = self.cells[name]
-        if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type) or column.type == pa.bool_()):
-            column = self._parse(name, column.cast(pa.string()))
-        values = column.cast(pa.float64(), safe=False).to_numpy()
+        values = self._plain_numbers(self.cells[name])
+        if values is None:
+            text = self._present(self.cells[name])
+            values = self._plain_numbers(text)
+        if values is None:
+            values = self._by_file(name, text, lambda own, part: parse_numbers(own, decimal_commas=part.decimal_commas))
+        values = self._without_sentinels(values, self.cells[name].type)
         self.refuse(name, np.isinf(values), "is not finite", "Correct it, or leave the cell empty.")
         if complete:
-            self.refuse(name, np.isnan(values), "is missing", "Fill it in or remove the row.")
+            self.refuse(name, np.isnan(values), "is missing", FILL_IN)
         return values
+
+    def times(self, name: str) -> np.ndarray:
+        """A complete column as float64: numbers as they are, and times as seconds (timestamps since 1970 UTC)."""
+        if self.kind(name) not in ("time", "text"):
+            return self.numbers(name, complete=True)
+        column = self.cells[name]
+        typed = is_temporal(column.type)
+        present = column if typed and not self.missing else self._present(column)
+        self.refuse(name, np.asarray(present.is_null()), "is missing", FILL_IN)
+        if typed:
+            return typed_seconds(column)
+        with self._pointing_at(name):
+            try:
+                return parse_seconds(present)
+            except BadCell as error:
+                if len(self.parts) == 1 or isinstance(error, AmbiguousDate):
+                    raise
+        return self._by_file(name, present, lambda own, _: parse_seconds(own))
+
+    def kind(self, name: str) -> Kind:
+        """What a column is meant to hold. A few bad cells do not change that: `numbers` and `times` refuse them."""
+        column = self.cells[name]
+        if column.null_count == len(column):
+            return "empty"
+        if pa.types.is_boolean(column.type):
+            return "flag"
+        if is_temporal(column.type):
+            return "time"
+        if is_numeric(column.type):
+            return "empty" if np.isnan(self._without_sentinels(_floats(column), column.type)).all() else "number"
+        sample = self._present(_sample(column)).drop_null()
+        if len(sample) < min(len(column), KIND_SAMPLE) / 10:
+            sample = _sample(self._present(column).drop_null())
+        if not len(sample):
+            return "empty"
+        if (numbers := try_cast(sample, pa.float64())) is not None:
+            if np.isnan(self._without_sentinels(numbers.to_numpy(), numbers.type)).all():
+                whole = try_cast(self._present(column), pa.float64())
+                return "number" if whole is None else replace(self, cells=pa.table({name: whole})).kind(name)
+            return "number"
+        return _kind_of_text(sample)
+
+    def where(self, row: int) -> str:
+        """A row, counted from 0 over the whole table, as the user would look for it."""
+        part, own_row = self._place(row)
+        return f"data row {own_row}" if len(self.parts) == 1 else f"{self._file_names[part]}, data row {own_row}"
 
     def refuse(self, name: str, bad: np.ndarray, fault: str, remedy: str) -> None:
         if bad.any():
             self._fail(name, int(bad.argmax()), fault, remedy)
 
     def _fail(self, name: str, row: int, fault: str, remedy: str) -> NoReturn:
-        value = self.cells[name][row].as_py()
-        raise InputError(f"{self.path}: column {name!r}, data row {row + 1}: {value!r} {fault}. {remedy}")
+        part, own_row = self._place(row)
+        cell = self.cells[name][row : row + 1]
+        value = (cell if is_numeric(cell.type) and not cell.null_count else as_text(cell))[0].as_py()
+        place = f"{self.parts[part].origin}: column {name!r}, data row {own_row}"
+        raise InputError(f"{place}: {repr(value)[:200]} {fault}. {remedy}") from None
 
-    def _parse(self, name: str, text: pa.ChunkedArray) -> pa.ChunkedArray:
-        if (numbers := _as_numbers(text)) is not None:
-            return numbers
-        text = pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(MISSING)), None, text)
-        if self.decimal_comma_possible and not pc.any(pc.match_substring(text, ".")).as_py():
-            commas = pc.fill_null(pc.match_substring(text, ","), False)
-            if pc.all(pc.match_substring_regex(text.filter(commas), r"^[-+]?[1-9]\d{0,2},\d{3}$")).as_py():
-                fault = "could hold a decimal comma or a thousands separator"
-                self.refuse(name, np.asarray(commas), fault, "Save numbers with a decimal point and no separators.")
-            text = pc.replace_substring(text, ",", ".")
-        if (numbers := _as_numbers(text)) is not None:
-            return numbers
-        good, bad = 0, len(text)  # Arrow does not say which cell it rejected
-        while bad - good > 1:
-            middle = (good + bad) // 2
-            good, bad = (good, middle) if _as_numbers(text[good:middle]) is None else (middle, bad)
-        self._fail(name, good, "is not a number", "Write it like -1234.5, or leave the cell empty if it is missing.")
+    @cached_property
+    def _starts(self) -> np.ndarray:
+        return np.cumsum([0, *(part.rows for part in self.parts)])
 
+    @cached_property
+    def _file_names(self) -> list[str]:
+        return relative_names([Path(part.origin) for part in self.parts])
 
-def _as_numbers(text: pa.ChunkedArray) -> pa.ChunkedArray | None:
-    try:
-        return text.cast(pa.float64())
-    except pa.ArrowInvalid:
-        return None
+    def _place(self, row: int) -> tuple[int, int]:
+        part = int(np.searchsorted(self._starts, row, side="right")) - 1
+        return part, int(row - self._starts[part]) + 1
 
+    @contextlib.contextmanager
+    def _pointing_at(self, name: str, first_row: int = 0) -> Iterator[None]:
+        try:
+            yield
+        except BadCell as bad:
+            self._fail(name, first_row + bad.row, bad.fault, bad.remedy)
 
-def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> Table:
-    """Read those columns of a CSV (plain or compressed) or Parquet file."""
-    if not path.is_file():
-        raise InputError(f"{path}: no such file.")
-    try:
-        table = (_read_parquet if path.suffix == ".parquet" else _read_csv)(path, required, optional)
-    except (pa.ArrowException, csv.Error, OSError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} cannot be read ({error}). Save it as UTF-8 CSV or as Parquet.") from error
-    if table.cells.num_rows == 0:
-        raise InputError(f"{path} has a header and no rows.")
-    return table
+    def _by_file(
+        self, name: str, text: pa.ChunkedArray, parse: Callable[[pa.ChunkedArray, Part], np.ndarray]
+    ) -> np.ndarray:
+        """Parse each file's rows apart, since each may have its own conventions."""
+        values = []
+        for part, start in zip(self.parts, self._starts.tolist(), strict=False):
+            with self._pointing_at(name, start):
+                values.append(parse(text.slice(start, part.rows), part))
+        return np.concatenate(values)
 
+    def _plain_numbers(self, column: pa.ChunkedArray) -> np.ndarray | None:
+        """The fast way, for a column that needs no interpretation."""
+        if is_numeric(column.type):
+            return _floats(column)
+        if is_temporal(column.type) or any(part.decimal_commas for part in self.parts):
+            return None
+        numbers = try_cast(column, pa.float64())
+        return None if numbers is None else numbers.to_numpy()
 
-def _read_parquet(path: Path, required: Sequence[str], optional: Sequence[str]) -> Table:
-    header = pyarrow.parquet.read_schema(path).names
-    places = _locate(path, header, required, optional)
-    cells = pyarrow.parquet.read_table(path, columns=[header[place] for place in places.values()])
-    return Table(path, cells.rename_columns(list(places)))
+    def _present(self, column: pa.ChunkedArray) -> pa.ChunkedArray:
+        """The column as text, with null for every spelling of a missing value."""
+        text = as_text(column)
+        tokens = pc.utf8_lower(pa.array([*MISSING, *self.missing]))
+        return pc.if_else(pc.is_in(pc.utf8_lower(text), tokens), None, text)
 
-
-def _read_csv(path: Path, required: Sequence[str], optional: Sequence[str]) -> Table:
-    with io.TextIOWrapper(pa.input_stream(path), encoding="utf-8-sig") as file:
-        lines = list(itertools.islice(file, HEADER_SEARCH_LINES))
-    if not lines:
-        raise InputError(f"{path} is empty.")
-    # The header is the line, and the delimiter the character, that shows most of the wanted names.
-    wanted = {_plain(name) for name in (*required, *optional)}
-    readings = [
-        (number, delimiter, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)))
-        for number, line in enumerate(lines)
-        for delimiter in DELIMITERS
-    ]
-    number, delimiter, header = max(readings, key=lambda reading: len(wanted & set(map(_plain, reading[2]))))
-    places = _locate(path, header, required, optional)
-    kept = [str(place) for place in places.values()]
-    cells = pyarrow.csv.read_csv(
-        path,
-        pyarrow.csv.ReadOptions(skip_rows=number + 1, column_names=[str(place) for place in range(len(header))]),
-        pyarrow.csv.ParseOptions(
-            delimiter=delimiter,
-            newlines_in_values=True,
-            invalid_row_handler=lambda row: "error" if row.text.strip(delimiter + " \t\r\n") else "skip",
-        ),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(kept, pa.string()), include_columns=kept),
-    )
-    columns = [pc.utf8_trim_whitespace(column) for column in cells.columns]
-    filled = np.logical_or.reduce([np.asarray(pc.not_equal(column, "")) for column in columns])
-    cells = pa.table(columns, names=list(places))
-    return Table(path, cells if filled.all() else cells.filter(filled), decimal_comma_possible=delimiter != ",")
+    def _without_sentinels(self, values: np.ndarray, stored_as: pa.DataType) -> np.ndarray:
+        """Missing tokens that are numbers go by value, so that -999 also covers -999.0."""
+        for token in self.missing:
+            with contextlib.suppress(ValueError), np.errstate(over="ignore"):
+                sentinel = float(np.float32(token) if pa.types.is_float32(stored_as) else token)
+                values = np.where(values == sentinel, np.nan, values)
+        return values
 
 
-def _plain(name: str) -> str:
-    return name.strip().casefold().replace(" ", "_")
+def _floats(column: pa.ChunkedArray) -> np.ndarray:
+    return column.cast(pa.float64(), safe=False).to_numpy()
 
 
-def _locate(path: Path, header: list[str], required: Sequence[str], optional: Sequence[str]) -> dict[str, int]:
-    wanted = list(dict.fromkeys((*required, *optional)))
-    places = {}
-    for name in wanted:
-        exact = [place for place, found in enumerate(header) if found.strip() == name]
-        similar = [place for place, found in enumerate(header) if _plain(found) == _plain(name) and found not in wanted]
-        matches = exact or similar
-        if len(matches) > 1:
-            raise InputError(f"{path} has {len(matches)} columns named {name!r}. Remove or rename all but one.")
-        if matches:
-            places[name] = matches[0]
-        elif name in required:
-            raise InputError(
-                f"{path} has no column {name!r}. It has: {', '.join(header)[:300]}. Add that column, or rename one."
-            )
-    return places
+def _sample(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if len(column) <= KIND_SAMPLE:
+        return column
+    # At random, because evenly spaced rows could all be the same step of their sequences.
+    return column.take(np.sort(np.random.default_rng(0).choice(len(column), KIND_SAMPLE, replace=False)))
+
+
+def _kind_of_text(sample: pa.ChunkedArray) -> Kind:
+    counted = pc.value_counts(sample)
+    distinct, counts = counted.field("values"), np.asarray(counted.field("counts"))
+    if matches(distinct, FLAGS).all():
+        return "flag"
+
+    def prevail(found: np.ndarray) -> bool:
+        # A sensor that was mostly off has many readings and one word for the rest.
+        return bool(counts[found].sum() > counts[~found].sum() or found.sum() >= 5 * (~found).sum())
+
+    if prevail(are_times(distinct)):
+        return "time"
+    return "number" if prevail(are_numbers(distinct)) else "text"
+
+
+def read_table(
+    source: Source,
+    required: Sequence[str],
+    optional: Sequence[str] = (),
+    *,
+    rest: bool = False,
+    missing: Sequence[str] = (),
+    label: str = "the DataFrame",
+) -> Table:
+    """Read those columns, and with `rest` all others, of one or more files or of a DataFrame called `label`.
+
+    `missing` lists further tokens that stand for a missing number or time.
+    """
+    wanted = Wanted(tuple(required), tuple(optional), rest)
+    files = source_files(source)
+    parts = _read_files(files, wanted) if files else [_with_rows(read_frame(cast(Any, source), wanted, label))]
+    cells = pa.table({name: _joined([part.columns[name] for part in parts]) for name in parts[0].columns})
+    tokens = tuple(str(token).strip() for token in missing)
+    return Table(_describe(source, files) if files else label, cells, tuple(parts), tokens)
+
+
+def _describe(source: Source, files: list[Path]) -> Path | str:
+    if len(files) == 1:
+        return files[0]
+    if isinstance(source, str | Path):
+        return source
+    return f"{files[0]} and {files[1] if len(files) == 2 else f'{len(files) - 1} more files'}"
+
+
+def _with_rows(part: Part) -> Part:
+    if not part.rows:
+        raise InputError(f"{part.origin} has a header and no rows.")
+    return part
+
+
+def _read_files(files: list[Path], wanted: Wanted) -> list[Part]:
+    name_files = FILE_COLUMN in wanted.names
+    if name_files:
+        required = tuple(name for name in wanted.required if name != FILE_COLUMN)
+        wanted = Wanted(required, (*wanted.optional, FILE_COLUMN), wanted.rest)
+    parts: list[Part] = []
+    for file, short_name in zip(files, short_names(files), strict=True):
+        part = _with_rows(read_file(file, wanted))
+        if name_files and FILE_COLUMN not in part.columns:
+            part = replace(part, columns={**part.columns, FILE_COLUMN: simplified(pa.repeat(short_name, part.rows))})
+        parts.append(_named_like(parts[0], part) if parts else part)
+    return parts
+
+
+def _named_like(first: Part, part: Part) -> Part:
+    """The part under the first one's column names, which may differ in letter case."""
+    if part.columns.keys() == first.columns.keys():
+        return part
+    own = list(part.columns)
+    places = Wanted((), tuple(first.columns)).locate(part.origin, own)
+    differences = [(part, name, first) for name in first.columns if name not in places]
+    differences += [(first, name, part) for place, name in enumerate(own) if place not in places.values()]
+    if differences:
+        lacking, name, having = differences[0]
+        raise InputError(
+            f"{lacking.origin} has no column {name!r}, which {having.origin} has. Give all files the same columns."
+        )
+    return replace(part, columns={name: part.columns[own[place]] for name, place in places.items()})
+
+
+def _joined(columns: list[pa.ChunkedArray]) -> pa.ChunkedArray:
+    if len({column.type for column in columns}) > 1:  # only text holds every type without loss
+        columns = [as_text(column) for column in columns]
+    return pa.chunked_array([chunk for column in columns for chunk in column.chunks], columns[0].type)
+
+
+def check_table_name(path: Path) -> None:
+    """Refuse a name that promises a format which `write_table` does not write."""
+    suffix, inner = path.suffix.lower(), Path(path.stem).suffix.lower()
+    unwritten = {*EXCEL_SUFFIXES, *COMPRESSED_SUFFIXES} - {".xlsx", *ARROW_CODECS}
+    if suffix in unwritten or (suffix in ARROW_CODECS and inner in (*EXCEL_SUFFIXES, *PARQUET_SUFFIXES)):
+        raise InputError(f"Cannot write {path} in that format. End the name in .csv, .csv.gz, .tsv, .parquet or .xlsx.")
 
 
 def write_table(path: Path, columns: dict[str, pa.Array | np.ndarray]) -> None:
-    """Write a CSV file (Parquet, if so named), with NaN as an empty cell."""
+    """Write a CSV file (TSV, Parquet or Excel, if so named), with NaN as an empty cell."""
+    check_table_name(path)
     table = pa.table({name: pa.array(values, from_pandas=True) for name, values in columns.items()})
+    suffix = path.suffix.lower()
+    if suffix == ".xlsx" and (table.num_rows >= EXCEL_ROWS or table.num_columns > EXCEL_COLUMNS):
+        raise InputError(
+            f"Cannot write {path}: {table.num_rows:,} rows of {table.num_columns:,} columns do not fit an Excel sheet. "
+            "End the name in .csv or .parquet."
+        )
     with atomic(path) as draft:
-        if path.suffix == ".parquet":
+        if suffix in PARQUET_SUFFIXES:
             pyarrow.parquet.write_table(table, draft)
-            return
-        # Arrow quotes either all text or none; ids are quoted only when one of them needs it.
-        texts = [pa.array(table.column_names), *(column for column in table.columns if column.type == pa.string())]
-        special = any(pc.any(pc.match_substring_regex(text, '[",\r\n]')).as_py() for text in texts)
-        style = "needed" if special else "none"
-        with pa.output_stream(draft, compression="gzip" if path.suffix == ".gz" else None) as stream:
-            pyarrow.csv.write_csv(table, stream, pyarrow.csv.WriteOptions(quoting_style=style, quoting_header=style))
+        elif suffix == ".xlsx":
+            _write_excel(table, draft)
+        else:
+            tabs = path.name.lower().removesuffix(suffix if suffix in ARROW_CODECS else "").endswith(".tsv")
+            _write_csv(table, draft, "\t" if tabs else ",", ARROW_CODECS.get(suffix))
+
+
+def _write_csv(table: pa.Table, path: Path, delimiter: str, codec: str | None) -> None:
+    # Arrow quotes either all text or none; ids are quoted only when one of them needs it.
+    texts = [pa.array(table.column_names), *(c for c in map(simplified, table.columns) if c.type == pa.string())]
+    special = any(pc.any(pc.match_substring_regex(text, f'["{delimiter}\r\n]')).as_py() for text in texts)
+    style = "needed" if special else "none"
+    options = pyarrow.csv.WriteOptions(delimiter=delimiter, quoting_style=style, quoting_header=style)
+    with pa.output_stream(path, compression=codec) as stream:
+        pyarrow.csv.write_csv(table, stream, options)
+
+
+def _write_excel(table: pa.Table, path: Path) -> None:
+    import xlsxwriter  # type: ignore[import-untyped]
+
+    columns = [column if is_numeric(column.type) else as_text(column) for column in map(simplified, table.columns)]
+    rows = zip(*(column.to_pylist() for column in columns), strict=True)
+    with path.open("wb") as file, xlsxwriter.Workbook(file, {"constant_memory": True}) as book:
+        sheet = book.add_worksheet()
+        for row, values in enumerate([table.column_names, *rows]):
+            for place, value in enumerate(values):
+                if value is None or value == "":
+                    continue
+                too_long = isinstance(value, int) and abs(value) >= 10**EXCEL_DIGITS
+                if isinstance(value, str) or too_long or not math.isfinite(value):
+                    sheet.write_string(row, place, str(value))  # write() would make formulas and links of some
+                else:
+                    sheet.write(row, place, value)
