@@ -3,16 +3,32 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from harness.errors import HarnessError, InputError
+from harness.errors import HarnessError, InputError, InputWarning
 
 if TYPE_CHECKING:
-    from harness.api import export, leaderboard, predict, run, score, simulate, stack, ui
+    from harness.api import export, init, leaderboard, predict, run, score, simulate, stack, ui
+    from harness.estimators import SequenceClassifier, SequenceRegressor
 
-__all__ = ["HarnessError", "InputError", "export", "leaderboard", "predict", "run", "score", "simulate", "stack", "ui"]
+__all__ = [
+    "HarnessError",
+    "InputError",
+    "InputWarning",
+    "SequenceClassifier",
+    "SequenceRegressor",
+    "export",
+    "init",
+    "leaderboard",
+    "predict",
+    "run",
+    "score",
+    "simulate",
+    "stack",
+    "ui",
+]
 
 
 def __getattr__(name: str) -> Any:
     # On demand, so that `harness --help` and the workers import only what they use.
     if name in __all__:
-        return getattr(importlib.import_module("harness.api"), name)
+        return getattr(importlib.import_module("harness.api" if name.islower() else "harness.estimators"), name)
     raise AttributeError(f"module 'harness' has no attribute {name!r}")

@@ -4,22 +4,26 @@ import contextlib
 import errno
 import os
 import time
+import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from harness import display
+from harness.data.novelty import novelties
 from harness.data.schema import Problem
 from harness.data.simulation import write_simulation
-from harness.data.table import write_table
-from harness.errors import HarnessError, InputError
+from harness.data.sources import is_frame
+from harness.data.table import Source, check_table_name, source_files, write_table
+from harness.errors import HarnessError, InputError, InputWarning
 from harness.experiment.loading import find_task, load_experiment, locate, modules_from
-from harness.files import check_output
+from harness.experiment.proposal import propose
+from harness.files import atomic, check_output
 from harness.plugins import Plugin
 from harness.processes import OFFLINE
 from harness.scoring import FileScore, score_file
 from harness.stacking.model import Model, check_model_folder, write_model
-from harness.stacking.outputs import Winner, prediction_columns, write_out_of_fold, write_submission
+from harness.stacking.outputs import Winner, as_frame, out_of_fold_table, prediction_table, submission_table
 from harness.stacking.selection import current_stack, make_stack
 from harness.sweep.launch import Launch, RunResult
 from harness.sweep.machine import usable_cores
@@ -37,36 +41,56 @@ PathLike = str | Path
 
 
 def run(
-    experiment: PathLike,
+    experiment: PathLike | None = None,
     *,
+    train: Source | None = None,
+    test: Source | None = None,
     data: PathLike | None = None,
-    budget: str | float | None = None,
     submission: PathLike | None = None,
-    seed: int | None = None,
-    folds: int | str | list[str] | None = None,
-    cores: int | None = None,
-    memory: str | None = None,
-    device: str | None = None,
     tracking_uri: str | None = None,
     dry_run: bool = False,
     home: PathLike = ".",
     quiet: bool = False,
     started: float | None = None,
+    **options: Any,
 ) -> RunResult | None:
-    """Sweep, stack and write the submission; or, for a dry run, print the plan and return None.
+    """Sweep, stack and write the submission, and return a RunResult; or, for a dry run, print the plan.
 
-    The budget counts from `started`, a reading of time.monotonic: by default, from this call.
+    Name an experiment, or give `train` (files or a DataFrame) with `time` and `target`. `options` are the keys of an
+    experiment file, such as `sequence`, `budget` and `causal`. The budget counts from `started`, a reading of
+    time.monotonic: by default, from this call.
     """
     started = started or time.monotonic()
-    store, path = Store(home), locate(experiment)
-    overrides = {"budget": budget, "seed": seed, "folds": folds, "cores": cores, "memory": memory, "device": device}
-    with _disk_errors(store.root), modules_from(path.parent, Path()), open_progress(quiet=quiet or dry_run) as progress:
-        loaded = load_experiment(path, overrides)
+    store, path = Store(home), None if experiment is None else locate(experiment)
+    folders = [path.parent, Path()] if path else [Path()]
+    with _disk_errors(store.root), modules_from(*folders), open_progress(quiet=quiet or dry_run) as progress:
+        loaded = load_experiment(path, options, train, test)
         launch = Launch(store, loaded, _path(data), _path(submission), _tracking(tracking_uri), progress, started)
         if dry_run:
             print("\n".join(launch.describe()))
             return None
         return launch.run()
+
+
+def init(
+    train: PathLike | Sequence[PathLike],
+    *,
+    test: PathLike | Sequence[PathLike] | None = None,
+    out: PathLike = "experiment.toml",
+    **options: Any,
+) -> Path:
+    """Write a commented experiment file with the roles proposed for this data. `options` are as for `run`."""
+    path = Path(out).expanduser()
+    if is_frame(train) or is_frame(test):
+        raise InputError("An experiment file names files. Save the DataFrame, or use run(..., dry_run=True).")
+    if path.exists():
+        raise InputError(f"{path} exists. Remove it, or name another file with --out.")
+    check_output(path)
+    with _disk_errors(path.parent), modules_from(Path()):
+        text = propose(load_experiment(None, options, train, test), path)
+        with atomic(path) as draft:
+            draft.write_text(text, encoding="utf-8")
+    return path
 
 
 def leaderboard(*, sweeps: Sequence[str] = (), home: PathLike = ".", quiet: bool = False) -> list[Entry]:
@@ -107,54 +131,55 @@ def export(
     """Write the winning stack, or one trial, as a submission, a model folder or out-of-fold predictions."""
     if not (submission or model or oof):
         raise InputError("Nothing to export. Give --submission, --model or --oof.")
-    files = [(Path(path), write) for path, write in ((submission, write_submission), (oof, write_out_of_fold)) if path]
+    files = [(Path(path), make) for path, make in ((submission, submission_table), (oof, out_of_fold_table)) if path]
     if len({Path(path).resolve() for path in (submission, model, oof) if path}) < len(files) + bool(model):
         raise InputError("--submission, --model and --oof must name different paths.")
     if model:
         check_model_folder(Path(model))
     store, progress = Store(home), Progress(quiet=quiet)
     for path, _ in files:
-        check_output(path, tuple(store.home / name for sweep in store.sweeps() for name in sweep.input_files))
+        _check_table(path, [store.home / name for sweep in store.sweeps() for name in sweep.input_files])
     with _results(store, sweeps, quiet) as results:
         named_stack = next((each for each in results.stacks() if each.id == trial), None)
         if trial and not named_stack:
             winner = Winner.of_trial(results, trial)
         else:
             winner = Winner.of_stack(results, named_stack or current_stack(results))
+        tables = [(path, make(results, winner)) for path, make in files]
         if model:  # first, since it replaces its folder, and the files may be meant to lie in there
             for member in write_model(results, winner, Path(model)).members:
                 if member.pickled:
                     progress.say(f"{member.trial} is saved with pickle. Load this model only where it is trusted.")
-        for path, write in files:
-            write(results, winner, path)
+        for path, table in tables:
+            write_table(path, table)
     return winner
 
 
-def predict(model: PathLike, data: PathLike, *, out: PathLike | None = None, quiet: bool = False) -> "pd.DataFrame":
-    """Predict a file with an exported model. Rows that the model was never trained for are left blank."""
-    import pyarrow as pa
-
+def predict(model: PathLike, data: Source, *, out: PathLike | None = None, quiet: bool = False) -> "pd.DataFrame":
+    """Predict files or a DataFrame with an exported model. Rows that it was never trained for are left blank."""
     os.environ.update(OFFLINE)  # a member's library may import MLflow
-    folder = Path(model)
+    folder = Path(model).expanduser()
     loaded = Model.load(folder)
     if loaded.simulated:
         Progress(quiet=quiet).say("This model was trained on SIMULATED data.")
     with _disk_errors(Path.cwd()), modules_from(Path()):
-        sequences, _ = loaded.task.load(folder / "code").read(Path(data), labelled=False)
         if out:
-            check_output(Path(out), (Path(data),))
+            _check_table(Path(out), source_files(data))
+        sequences, order = loaded.reader(folder).read(data, labelled=False)
+        for warning in novelties(loaded.problem, sequences, order.table):
+            warnings.warn(warning, InputWarning, stacklevel=2)
         prediction, solved_share = loaded.predict(sequences, folder, usable_cores())
         if solved_share is not None and loaded.solved_share:
             Progress(quiet=quiet).say(display.solved_in_new_data(solved_share, loaded.solved_share))
-        columns = prediction_columns(loaded.problem, sequences, prediction, filler=None)
+        table = prediction_table(loaded.problem, sequences, prediction, filler=None)
         if out:
-            write_table(Path(out), columns)
-    return pa.table(columns).to_pandas()
+            write_table(Path(out), table)
+    return as_frame(table, data)
 
 
 def score(
-    predictions: PathLike,
-    answers: PathLike,
+    predictions: Source,
+    answers: Source,
     *,
     task: str | None = None,
     sweeps: Sequence[str] = (),
@@ -162,11 +187,11 @@ def score(
     quiet: bool = False,
 ) -> FileScore:
     """Score a file with the sweep's metric, overall and by group. With `task`, no sweep is needed."""
-    files, store = (Path(predictions), Path(answers)), Store(home)
+    files, store = (predictions, answers), Store(home)
     if task:
         with modules_from(Path()):
             found = find_task(task).load()
-            problem = Problem(found.columns, found.target_kind, (1.0,) * len(found.columns.targets), None, None)
+            problem = Problem(found.columns, found.target_kind, (1.0,) * len(found.columns.outputs), None, None)
             return score_file(*files, problem, Plugin.find("metric", found.metric).load(), None)
     if not store.sweeps():
         raise InputError(f"There is no sweep in {store.root} to take the metric from. Give its --home, or a --task.")
@@ -194,6 +219,11 @@ def _results(store: Store, sweeps: Sequence[str], quiet: bool) -> Iterator[Resul
         results = open_results(store, sweeps)
         Progress(quiet=quiet).say(results.describe())
         yield results
+
+
+def _check_table(path: Path, inputs: Sequence[Path]) -> None:
+    check_table_name(path)
+    check_output(path, tuple(inputs))
 
 
 def _path(path: PathLike | None) -> Path | None:

@@ -4,9 +4,10 @@ import dataclasses
 import json
 import signal
 import sys
-import time
+import warnings
 from pathlib import Path
-from typing import Annotated
+from time import monotonic, process_time
+from typing import Annotated, Any
 
 import typer
 
@@ -21,6 +22,11 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
+
+def _column(help: str) -> Any:
+    return typer.Option(metavar="COL", help=help)
+
+
 HOME_HELP = "The folder that holds mlruns/.  [default: the current one]"
 Home = Annotated[Path | None, typer.Option(metavar="DIR", help=HOME_HELP)]
 Sweeps = Annotated[
@@ -30,6 +36,16 @@ TrackingUri = Annotated[
     str | None, typer.Option(metavar="URI", help="An MLflow server to log to.  [default: $MLFLOW_TRACKING_URI]")
 ]
 Submission = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the test predictions here.")]
+SOURCE_HELP = "a file, a folder or a quoted pattern. Repeats."
+Test = Annotated[list[str] | None, typer.Option(metavar="FILE", help=f"The data to predict: {SOURCE_HELP}")]
+SequenceColumns = Annotated[list[str] | None, _column("Names each recording. Repeats.  [default: each file is one]")]
+TimeColumn = Annotated[str | None, _column("Orders the rows: numbers or timestamps.")]
+Targets = Annotated[list[str] | None, _column("What to predict at each step. Repeats.")]
+TaskKind = Annotated[
+    str | None, typer.Option(metavar="KIND", help="regression, classification or probabilities.  [default: inferred]")
+]
+Missing = Annotated[list[str] | None, typer.Option(metavar="TEXT", help="Also means a missing value. Repeats.")]
+KeepOrder = Annotated[bool, typer.Option("--keep-order", help="Rows that share a time stay in the file's order.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
@@ -38,15 +54,43 @@ def options(context: typer.Context, home: Home = None) -> None:
     context.obj["home"] = home or Path()
 
 
-@app.command()
+@app.command(context_settings={"allow_extra_args": True})
 def run(
     context: typer.Context,
-    experiment: Annotated[str, typer.Argument(help="A TOML file, or a bundled name such as demo or ventilator.")],
-    data: Annotated[Path | None, typer.Option(metavar="DIR", help="The folder with the task's files.")] = None,
+    experiment: Annotated[
+        str | None, typer.Argument(help="A TOML file, or a bundled name such as demo or ventilator.")
+    ] = None,
+    train: Annotated[list[str] | None, typer.Option(metavar="FILE", help=f"Your own data: {SOURCE_HELP}")] = None,
+    test: Test = None,
+    sequence: SequenceColumns = None,
+    time: TimeColumn = None,
+    target: Targets = None,
+    id: Annotated[str | None, _column("Names each row in the predictions.")] = None,
+    group: Annotated[str | None, _column("Kept within one fold, and no feature; or none.  [default: inferred]")] = None,
+    ignore: Annotated[list[str] | None, _column("No input. Repeats.")] = None,
+    signal: Annotated[list[str] | None, _column("An input that varies within a sequence. Repeats.")] = None,
+    constant: Annotated[list[str] | None, _column("An input that does not. Repeats.")] = None,
+    category: Annotated[list[str] | None, _column("An input whose values are labels. Repeats.")] = None,
+    weight: Annotated[str | None, _column("How much each row counts.")] = None,
+    scored: Annotated[str | None, _column("1 where a row counts, 0 where it is only an input.")] = None,
+    unscored: Annotated[str | None, _column("The same the other way round.")] = None,
+    missing: Missing = None,
+    keep_order: KeepOrder = False,
+    known_start: Annotated[
+        int | None, typer.Option(metavar="K", help="The first K targets of a sequence are inputs.")
+    ] = None,
+    task: TaskKind = None,
+    metric: Annotated[
+        str | None, typer.Option(metavar="NAME", help="rmse, mae, logloss, accuracy, f1, brier or module:object.")
+    ] = None,
+    causal: Annotated[bool, typer.Option("--causal", help="Let no prediction see later rows.")] = False,
+    data: Annotated[Path | None, typer.Option(metavar="DIR", help="The folder with a bundled task's files.")] = None,
     budget: Annotated[str | None, typer.Option(metavar="TIME", help="Wall clock in all: 300s, 5m, 2h.")] = None,
     submission: Submission = None,
     seed: Annotated[int | None, typer.Option(help="The learners' seed. Folds do not depend on it.")] = None,
     folds: Annotated[str | None, typer.Option(metavar="N|COLUMN", help="A count, or columns such as R,C.")] = None,
+    split: Annotated[str | None, typer.Option(metavar="HOW", help="auto, sequences, blocks or forward.")] = None,
+    gap: Annotated[int | None, typer.Option(metavar="STEPS", help="Unlabelled, around held-out times.")] = None,
     cores: Annotated[int | None, typer.Option(help="Use at most so many.  [default: all]")] = None,
     memory: Annotated[str | None, typer.Option(metavar="SIZE", help="The cap for each job: 500MB, 4GB.")] = None,
     device: Annotated[str | None, typer.Option(metavar="auto|cpu|cuda", help="Where nets train.")] = None,
@@ -55,23 +99,36 @@ def run(
     home: Home = None,
 ) -> None:
     """Sweep, stack, and write the submission. The same command resumes."""
-    result = harness.run(
-        experiment,
-        data=data,
-        budget=budget,
-        submission=submission,
-        seed=seed,
-        folds=folds,
-        cores=cores,
-        memory=memory,
-        device=device,
-        tracking_uri=tracking_uri,
-        dry_run=dry_run,
-        home=home or context.obj["home"],
-        started=context.obj["started"],
-    )
-    if result:
-        print(display.run_summary(result, time.monotonic() - context.obj["started"]))
+    if context.args:
+        raise harness.InputError(f"Unexpected argument {context.args[0]!r}. If it comes from a pattern, quote that.")
+    started = context.obj["started"]
+    if result := harness.run(**_given(context), home=home or context.obj["home"], started=started):
+        print(display.run_summary(result, monotonic() - started))
+
+
+@app.command()
+def init(
+    context: typer.Context,
+    train: Annotated[list[str], typer.Argument(metavar="FILE", help=f"Your training data: {SOURCE_HELP}")],
+    test: Test = None,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Write the experiment here.")] = Path("experiment.toml"),
+    sequence: SequenceColumns = None,
+    time: TimeColumn = None,
+    target: Targets = None,
+    task: TaskKind = None,
+    missing: Missing = None,
+    keep_order: KeepOrder = False,
+    home: Annotated[Path | None, typer.Option(hidden=True)] = None,
+) -> None:
+    """Write a commented experiment file, with the roles proposed for the columns."""
+    path = harness.init(**_given(context))
+    print(f"{path.read_text(encoding='utf-8')}\nWrote {path}. Check it, then: harness run {path}")
+
+
+def _given(context: typer.Context) -> dict[str, Any]:
+    """An option that is left out must not override an experiment file."""
+    given = {name: value for name, value in context.params.items() if name != "home" and value is not False}
+    return {name: value for name, value in given.items() if value not in (None, (), [])}
 
 
 @app.command()
@@ -116,13 +173,13 @@ def export(
         submission=submission, model=model, oof=oof, trial=trial, sweeps=sweeps or (), home=home or context.obj["home"]
     )
     written = ", ".join(str(path) for path in (submission, model, oof) if path)
-    print(f"Wrote {winner.name} (cross-validated {winner.score:.4f}) to {written}.")
+    print(f"Wrote {winner.name} (cross-validated {winner.score:#.4g}) to {written}.")
 
 
 @app.command()
 def predict(
     model: Annotated[Path, typer.Argument(metavar="MODEL_DIR")],
-    data: Annotated[Path, typer.Argument(metavar="INPUT")],
+    data: Annotated[list[str], typer.Argument(metavar="INPUT", help="Files, folders or patterns.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="Write the predictions here.")],
     home: Annotated[Path | None, typer.Option(hidden=True)] = None,
 ) -> None:
@@ -167,8 +224,9 @@ def simulate(
 
 def main() -> None:
     # The processor time so far is what Python took to start, which a budget includes.
-    started = time.monotonic() - min(time.process_time(), 1.0)
+    started = monotonic() - min(process_time(), 1.0)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
     try:
         app(obj={"started": started}, prog_name="harness")
     except harness.HarnessError as error:

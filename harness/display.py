@@ -9,27 +9,32 @@ if TYPE_CHECKING:
     from harness.sweep.records import Stack
     from harness.sweep.results import Entry
 
+DIGITS = "#.4g"
+SEES_FUTURE = "It sees the future: a prediction may depend on later rows of its sequence. --causal forbids that."
+
 
 def leaderboard(entries: Sequence["Entry"]) -> str:
     rows = [("trial", "learner", "features", "status", "score", "seconds")]
     for entry in entries:
         learner = entry.learner + (f" per {','.join(entry.per)}" if entry.per else "")
+        learner += f" on {entry.residual_of}" if entry.residual_of else ""
         learner += f" +{entry.refits} refit" if entry.refits else ""
-        score = "-" if entry.score is None else f"{entry.score:.4f}"
+        score = "-" if entry.score is None else f"{entry.score:{DIGITS}}"
         rows.append((entry.trial, learner, entry.features, entry.status, score, f"{entry.seconds:.1f}"))
     reasons = [f"{entry.trial}: {entry.reason.strip()[:300]}" for entry in entries if entry.reason]
     return "\n".join([*_table(rows, "<<<<>>"), *reasons])
 
 
 def stack(made: "Stack") -> str:
-    tried = ", ".join(f"{method} {score:.4f}" for method, score in made.method_scores.items())
-    lines = [f"{made.id}: {made.method}, cross-validated {made.scores.overall:.4f} (tried: {tried})"]
+    tried = ", ".join(f"{method} {score:{DIGITS}}" for method, score in made.method_scores.items())
+    lines = [f"{made.id}: {made.method}, cross-validated {made.scores.overall:{DIGITS}} (tried: {tried})"]
     first = made.parameters[0]
     weights = dict(zip(first["members"], first.get("weights", ()), strict=False)) if len(made.parameters) == 1 else {}
     for number, member in enumerate(made.members):
         lines.append(f"  {weights[number]:6.3f}  {member}" if number in weights else f"  {member}")
+    lines.append(SEES_FUTURE if made.sees_future else "It is causal: no prediction depends on later rows.")
     if made.scores.solved_share is not None:
-        rest = "" if made.scores.unsolved is None else f"; the score on the rest is {made.scores.unsolved:.4f}"
+        rest = "" if made.scores.unsolved is None else f"; the score on the rest is {made.scores.unsolved:{DIGITS}}"
         lines.append(
             f"Uses {made.recovery} recovery: {made.scores.solved_share:.1%} of scored rows are solved exactly{rest}."
         )
@@ -49,14 +54,17 @@ def solved_in_new_data(share: float, share_in_training: float) -> str:
 
 
 def run_summary(result: "RunResult", seconds: float) -> str:
-    where = f"Submission: {result.submission}" if result.submission else "Next: harness export --submission FILE"
+    export = "--submission FILE" if result.has_test else "--model DIR"
+    where = f"Submission: {result.submission}" if result.submission else f"Next: harness export {export}"
+    if score := result.test_score:
+        where = f"On the test data, which no choice was made on: {score.metric} {score.score:{DIGITS}}\n{where}"
     timing = f"Took {seconds:.1f} s. `harness ui` shows the runs."
     return "\n".join(["", result.description, leaderboard(result.leaderboard), "", stack(result.stack), where, timing])
 
 
 def file_score(result: "FileScore") -> str:
-    groups = [(f"  {group}", f"{score:.4f}") for group, score in result.by_group.items()]
-    return "\n".join([f"{result.metric} {result.score:.4f} over {result.rows:,} rows", *_table(groups, "<>")])
+    groups = [(f"  {group}", f"{score:{DIGITS}}") for group, score in result.by_group.items()]
+    return "\n".join([f"{result.metric} {result.score:{DIGITS}} over {result.rows:,} rows", *_table(groups, "<>")])
 
 
 def _table(rows: Sequence[Sequence[str]], alignments: str) -> list[str]:

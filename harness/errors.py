@@ -1,7 +1,8 @@
 """Errors that the user can act on. The command line prints them without a traceback."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class HarnessError(Exception):
@@ -12,6 +13,19 @@ class InputError(HarnessError):
     """A file, setting or budget that cannot work as given."""
 
     exit_code = 2
+
+
+class InputWarning(UserWarning):
+    """Data that can be used, but whose predictions deserve doubt."""
+
+
+@contextmanager
+def at(key: str) -> Iterator[None]:
+    """Say where an error in the block came from."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{key}: {error}") from error
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:

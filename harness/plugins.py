@@ -3,6 +3,7 @@
 import functools
 import importlib
 import importlib.util
+import re
 import shutil
 import sys
 from dataclasses import dataclass
@@ -22,16 +23,27 @@ BUILT_IN = {
         "lstm": "harness.learners.neural.learners:Lstm",
         "mljar": "harness.learners.mljar:Mljar",
         "random": "harness.learners.random:Random",
+        "ridge": "harness.learners.ridge:Ridge",
+        "state_space": "harness.learners.state_space.learner:StateSpace",
         "transformer": "harness.learners.neural.learners:Transformer",
         "unet": "harness.learners.neural.learners:UNet",
         "xgboost": "harness.learners.xgboost:XGBoost",
     },
-    "metric": {"brier": "harness.metrics:BRIER", "mae": "harness.metrics:MAE", "rmse": "harness.metrics:RMSE"},
+    "metric": {
+        "accuracy": "harness.metrics:ACCURACY",
+        "brier": "harness.metrics:BRIER",
+        "f1": "harness.metrics:MACRO_F1",
+        "logloss": "harness.metrics:LOG_LOSS",
+        "mae": "harness.metrics:MAE",
+        "rmse": "harness.metrics:RMSE",
+    },
     "task": {"ventilator": "harness.tasks.ventilator:TASK"},
     "solver": {"controller": "harness.tasks.ventilator.recovery:SOLVER"},
     "synthesiser": {"breaths": "harness.tasks.ventilator.synthesiser:Breaths"},
     "feature function": {},
 }
+
+SPELLINGS = {"macrof1": "f1", "f1macro": "f1"} | {name: name for name in BUILT_IN["metric"]}
 
 _loaded_versions: dict[str, str] = {}
 
@@ -46,6 +58,7 @@ class Plugin:
 
     @classmethod
     def find(cls, kind: str, name: str) -> "Plugin":
+        name = SPELLINGS.get(re.sub("[-_ ]", "", name).lower(), name) if kind == "metric" else name
         if name in BUILT_IN[kind]:
             return cls(kind, name)
         if ":" not in name:

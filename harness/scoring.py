@@ -1,17 +1,16 @@
-"""Scoring a file of predictions against a file of answers."""
+"""Scoring a table of predictions against a table of answers."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from harness.data.dataset import Dataset
-from harness.data.reading import scored_rows, unique_labels
-from harness.data.schema import Problem
-from harness.data.sequences import combinations
-from harness.data.table import Table, read_table
+from harness.data.reading import Order, places, read_input, read_targets, read_weights, scored_rows, unique_labels
+from harness.data.schema import Columns, Problem, weights_of
+from harness.data.sequences import steps_of, strata
+from harness.data.table import Source, Table, read_table
 from harness.errors import InputError
 from harness.metrics import Metric
 
@@ -25,34 +24,51 @@ class FileScore:
 
 
 def score_file(
-    predictions: Path, answers: Path, problem: Problem, metric: Metric, dataset: Dataset | None
+    predictions: Source, answers: Source, problem: Problem, metric: Metric, dataset: Dataset | None
 ) -> FileScore:
     columns = problem.columns
-    required = (columns.id, *columns.targets)
-    answered = read_table(
-        answers, (*required, *filter(None, [columns.unscored])), (columns.sequence, *columns.constants)
-    )
-    truth = np.column_stack([answered.numbers(name) for name in columns.targets])
-    scored = scored_rows(answered, columns) & ~np.isnan(truth).any(axis=1)
+    # A mask that is also an input is in every file; without it, unscored rows would count.
+    required = [*columns.row_names, *columns.targets, *(name for name in columns.masks if name in columns.signals)]
+    required += [*columns.keys, columns.time] if columns.known_start else []
+    optional = (*columns.keys, *columns.constants, *columns.masks, *filter(None, [columns.weight]))
+    answered = read_table(answers, required, optional, missing=columns.missing, label="the answers")
+    truth, weight = read_targets(answered, columns), read_weights(answered, columns)
+    scored = scored_rows(answered, columns) & ~np.isnan(truth).any(axis=1) & (True if weight is None else weight > 0)
+    if columns.known_start:
+        order = Order.of(answered, columns.keys, columns.time, columns.keep_order)
+        scored &= order.unsorted(steps_of(order.offsets) >= columns.known_start)
     if not scored.any():
-        raise InputError(f"{answers} has no scored row with a value in {', '.join(columns.targets)}.")
+        raise InputError(f"{answered.path} has no scored row with a value in {', '.join(columns.targets)}.")
 
-    predicted = read_table(predictions, required)
-    ids = unique_labels(answered, columns.id)
-    places = _places(ids, unique_labels(predicted, columns.id))
-    guess = np.column_stack([predicted.numbers(name) for name in columns.targets])[places]
-    absent = scored & ((places < 0) | np.isnan(guess).any(axis=1))
-    answered.refuse(columns.id, absent, f"has no prediction in {predictions}", f"{absent.sum()} scored rows have none.")
+    optional = columns.outputs if columns.classes else ()
+    predicted = read_table(predictions, (*columns.row_names, *columns.targets), optional, label="the predictions")
+    names = _row_names(answered, columns)
+    rows = places(names, _row_names(predicted, columns))
+    guess = _guesses(predicted, columns)[rows]
+    absent = scored & ((rows < 0) | np.isnan(guess).any(axis=1))
+    fault = f"has no prediction in {predicted.path}"
+    answered.refuse(columns.row_names[-1], absent, fault, f"{absent.sum()} scored rows have none.")
 
-    by_group = {}
-    if groups := _groups(answered, ids, problem, dataset):
-        scores = problem.scores_by(metric, truth[scored], guess[scored], groups[1][scored])
-        by_group = {groups[0][code]: score for code, score in scores.items()}
-    return FileScore(metric.name, problem.score(metric, truth[scored], guess[scored]), int(scored.sum()), by_group)
+    measured, by_group = (metric, truth[scored], guess[scored], weights_of(weight, scored)), {}
+    if groups := _groups(answered, names, problem, dataset):
+        by_group = {groups[0][code]: score for code, score in problem.scores_by(*measured, groups[1][scored]).items()}
+    return FileScore(metric.name, problem.score(*measured), int(scored.sum()), by_group)
 
 
-def _places(wanted: pa.Array, among: pa.Array) -> np.ndarray:
-    return np.asarray(pc.fill_null(pc.index_in(wanted, among), -1))
+def _row_names(table: Table, columns: Columns) -> pa.Array:
+    """One text for each row: its id, or else its sequence, its time and which of the rows at that time it is."""
+    if columns.id:
+        return unique_labels(table, columns.id)
+    order = Order.of(table, columns.keys, columns.time, columns.keep_order)
+    changes = np.union1d(order.offsets, 1 + np.flatnonzero(np.diff(order.time)))
+    numbers = (pa.array(order.unsorted(each)).cast(pa.string()) for each in (order.time + 0.0, steps_of(changes)))
+    return pc.binary_join_element_wise(*map(table.labels, columns.keys), *numbers, "\x1f")
+
+
+def _guesses(table: Table, columns: Columns) -> np.ndarray:
+    if all(name in table for name in columns.outputs):
+        return np.column_stack([table.numbers(name) for name in columns.outputs])
+    return read_targets(table, columns)  # labels alone, each taken as certain
 
 
 def _groups(
@@ -63,12 +79,13 @@ def _groups(
     if not columns.constants:
         return None
     if all(name in answers for name in columns.constants):
-        return combinations({name: answers.numbers(name, complete=True) for name in columns.constants}, len(ids))
-    if dataset is None or (places := _places(ids, dataset.test.ids)).min() < 0:
+        return strata(
+            {name: read_input(answers, name, columns) for name in columns.constants}, len(ids), columns.categories
+        )
+    if dataset is None or not columns.id or (rows := places(ids, dataset.test.ids)).min() < 0:
         return None
-    test = dataset.test
-    keys = test.keys.take(test.per_row(np.arange(len(test)))[places])
-    if columns.sequence in answers and not keys.equals(answers.labels(columns.sequence)):
+    keys = dataset.test.key_columns(rows)
+    if any(name in answers and not text.equals(answers.labels(name)) for name, text in keys.items()):
         return None
-    names, codes = dataset.strata(test)
-    return names, codes[places]
+    names, codes = dataset.strata(dataset.test)
+    return names, codes[rows]

@@ -10,10 +10,14 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-import pyarrow as pa
 
 import harness
 from harness.data.sequences import Sequences
+from harness.experiment.candidates import Menu
+from harness.experiment.inputs import read_task
+from harness.experiment.loading import load_experiment
+from harness.experiment.schema import ExperimentFile
+from harness.tasks.ventilator import TASK
 
 COMMAND = [sys.executable, "-P", "-m", "harness"]
 
@@ -92,7 +96,14 @@ def fetch(port, path):
 
 
 def sequences(lengths, **inputs):
-    rows, count = sum(lengths), len(lengths)
-    ids, keys = (pa.array(list(map(str, range(size)))) for size in (rows, count))
-    offsets, scored = np.cumsum([0, *lengths]), np.ones(rows, dtype=bool)
-    return Sequences(inputs, offsets, ids, keys, np.arange(rows), scored, np.arange(count), np.empty((rows, 0)))
+    rows = sum(lengths)
+    return Sequences.unnamed(inputs, np.cumsum([0, *lengths]), np.ones(rows, dtype=bool), np.empty((rows, 0)))
+
+
+def candidates(path):
+    """Those that an experiment on the ventilator task lists."""
+    return Menu(load_experiment(path, {}), TASK, {}).listed()
+
+
+def breath_dataset(folder, folds=3, seed=0):
+    return read_task(TASK, folder, ExperimentFile(folds=folds, fold_seed=seed)).dataset

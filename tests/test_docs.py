@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 
 import pytest
+from support import candidates
 
 import harness
-from harness.experiment.loading import load_experiment
 
 DOCS = Path(__file__).parents[1] / "docs"
 pytestmark = pytest.mark.usefixtures("without_mlflow")
@@ -24,12 +24,12 @@ def test_the_python_example(home):
 
 def test_the_experiment_example(home):
     Path("example.toml").write_text(example("experiments.md", "toml"))
-    assert len(load_experiment(Path("example.toml"), {}).candidates) == 6
+    assert len(candidates(Path("example.toml"))) == 6
 
 
 def test_the_net_example_and_its_settings(home):
     Path("example.toml").write_text(example("nets.md", "toml"))
-    settings = load_experiment(Path("example.toml"), {}).candidates[0].recipe.settings
+    settings = candidates(Path("example.toml"))[0].recipe.settings
     assert settings["kernels"] == [3, 5, 9]
     assert [name for name in settings if f"`{name}`" not in (DOCS / "nets.md").read_text()] == []
 

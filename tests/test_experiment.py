@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from support import experiment
+from support import candidates, experiment
 
 from harness import InputError
 from harness.experiment.loading import BUNDLED, load_experiment, locate
@@ -49,7 +49,7 @@ PLAIN = 'learner = "lightgbm"\n'
 )
 def test_errors_name_the_file_and_key(home, top, trial, message):
     with pytest.raises(InputError, match=re.escape(message)) as error:
-        load_experiment(experiment(trial, top=top), {})
+        candidates(experiment(trial, top=top))
     assert str(error.value).startswith("mine.toml")
 
 

@@ -2,10 +2,14 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import breath_dataset
 
 from harness import InputError
 from harness.data.folds import deal
-from harness.tasks.ventilator import TASK
+
+
+def by_sequence(dataset):
+    return dataset.folds.of_row[dataset.train.offsets[:-1]]
 
 
 @settings(derandomize=True, deadline=None)
@@ -21,17 +25,17 @@ def test_groups_stay_whole_and_strata_spread_evenly(groups, count, seed):
 
 
 def test_every_fold_has_its_share_of_each_lung(breaths):
-    dataset = TASK.dataset(breaths, 3, 0)
+    dataset = breath_dataset(breaths, 3, 0)
     lungs = dataset.strata(dataset.train)[1][dataset.train.offsets[:-1]]
-    counts = np.array([np.bincount(dataset.folds[lungs == lung], minlength=3) for lung in range(9)])
+    counts = np.array([np.bincount(by_sequence(dataset)[lungs == lung], minlength=3) for lung in range(9)])
     assert np.ptp(counts, axis=1).max() <= 1
-    assert (dataset.folds != TASK.dataset(breaths, 3, 1).folds).any()
+    assert (by_sequence(dataset) != by_sequence(breath_dataset(breaths, 3, 1))).any()
 
 
 def test_a_column_can_give_the_folds(breaths):
-    dataset = TASK.dataset(breaths, ["R"], 0)
-    np.testing.assert_array_equal(np.array([5, 20, 50])[dataset.folds], dataset.train.first_values(["R"])["R"])
-    assert TASK.dataset(breaths, ["R", "C"], 0).fold_count == 9
+    dataset = breath_dataset(breaths, ["R"], 0)
+    np.testing.assert_array_equal(np.array([5, 20, 50])[by_sequence(dataset)], dataset.train.first_values(["R"])["R"])
+    assert breath_dataset(breaths, ["R", "C"], 0).fold_count == 9
 
 
 @pytest.mark.parametrize(
@@ -39,4 +43,4 @@ def test_a_column_can_give_the_folds(breaths):
 )
 def test_impossible_folds_are_refused(breaths, folds, message):
     with pytest.raises(InputError, match=message):
-        TASK.dataset(breaths, folds, 0)
+        breath_dataset(breaths, folds, 0)

@@ -2,12 +2,13 @@ from dataclasses import replace
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import candidates
 
-from harness.experiment.loading import load_experiment, locate
+from harness.experiment.loading import locate
 from harness.sweep.packing import makespan, thread_counts
 from harness.sweep.planning import Planner
 
-COMPARE = load_experiment(locate("ventilator-compare"), {}).candidates
+COMPARE = candidates(locate("ventilator-compare"))
 
 
 def test_the_comparison_gives_twelve_trials_the_same_time():

@@ -4,6 +4,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from support import breath_dataset
 
 from harness import InputError
 from harness.data.table import read_table, write_table
@@ -80,7 +81,7 @@ def test_bad_files_are_refused_with_the_cause(tmp_path, text, message):
 def test_identifiers_stay_text(tmp_path):
     rows = "".join(f"{key},{key},5,10,0,1,0,6\n" for key in ("007", "07", "7", "NA"))
     data = read(tmp_path, CLEAN.splitlines()[0] + "\n" + rows)
-    assert sorted(data.keys.to_pylist()) == sorted(data.ids.to_pylist()) == ["007", "07", "7", "NA"]
+    assert sorted(data.keys["breath_id"].to_pylist()) == sorted(data.ids.to_pylist()) == ["007", "07", "7", "NA"]
 
 
 def test_a_missing_label_is_unscored_but_still_an_input(tmp_path):
@@ -93,10 +94,10 @@ def test_row_order_changes_neither_sequences_nor_folds(breaths, tmp_path):
     shuffled = pd.read_csv(breaths / "train.csv", dtype=str).sample(frac=1, random_state=0)
     shuffled.to_csv(tmp_path / "train.csv", index=False)
     shutil.copy(breaths / "test.csv", tmp_path)
-    one, other = TASK.dataset(breaths, 3, 0), TASK.dataset(tmp_path, 3, 0)
+    one, other = breath_dataset(breaths), breath_dataset(tmp_path)
     assert one.train.ids == other.train.ids
     np.testing.assert_array_equal(one.train.target, other.train.target)
-    np.testing.assert_array_equal(one.folds, other.folds)
+    np.testing.assert_array_equal(one.folds.of_row, other.folds.of_row)
     assert other.train.in_file_order(np.array(other.train.ids.to_pylist())).tolist() == shuffled.id.tolist()
 
 

@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from harness.files import digest, read_json, write_json
 
-_ARRAYS = ("offsets", "file_rows", "scored", "groups", "target")
+_ARRAYS = ("offsets", "file_rows", "scored", "groups", "target", "weight")
+MOST_STRATA = 30
 
 
 @dataclass(frozen=True)
@@ -19,15 +20,16 @@ class Sequences:
 
     inputs: Mapping[str, np.ndarray]  # float64, NaN where missing
     offsets: np.ndarray
-    ids: pa.Array  # the text that names each row
-    keys: pa.Array  # the text that names each sequence
+    ids: pa.Array  # the text of each row's id, or else of its time
+    keys: Mapping[str, pa.Array]  # the text that names each sequence
     file_rows: np.ndarray  # where each row stood in its file
     scored: np.ndarray  # which rows are predicted, and enter losses and scores
     groups: np.ndarray  # a number for each sequence; a split never separates equal ones
     target: np.ndarray  # rows x targets; no columns if there are no labels
+    weight: np.ndarray | None = None
 
     def __post_init__(self) -> None:
-        for array in (*self.inputs.values(), *(getattr(self, name) for name in _ARRAYS)):
+        for array in (*self.inputs.values(), *self._arrays().values()):
             array.flags.writeable = False
 
     @classmethod
@@ -36,7 +38,13 @@ class Sequences:
     ) -> "Sequences":
         """Sequences that come from no file."""
         rows, count = len(scored), len(offsets) - 1
-        return cls(inputs, offsets, pa.nulls(rows), pa.nulls(count), np.arange(rows), scored, np.arange(count), target)
+        return cls(inputs, offsets, pa.nulls(rows), {}, np.arange(rows), scored, np.arange(count), target)
+
+    def emptied(self) -> "Sequences":
+        """No sequences, with these columns."""
+        inputs, none = {name: values[:0] for name, values in self.inputs.items()}, np.arange(0)
+        keys = {name: text[:0] for name, text in self.keys.items()}
+        return Sequences(inputs, self.offsets[:1], self.ids[:0], keys, none, self.scored[:0], none, np.empty((0, 0)))
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -51,6 +59,15 @@ class Sequences:
     def first_values(self, names: Sequence[str]) -> dict[str, np.ndarray]:
         return {name: self.inputs[name][self.offsets[:-1]] for name in names}
 
+    def key_columns(self, rows: np.ndarray) -> dict[str, pa.Array]:
+        sequences = np.searchsorted(self.offsets, rows, side="right") - 1
+        return {name: text.take(sequences) for name, text in self.keys.items()}
+
+    def intervals(self, time: str) -> np.ndarray:
+        """The times from one row to the next that are above zero."""
+        steps = np.delete(np.diff(self.inputs[time]), self.offsets[1:-1] - 1)
+        return steps[steps > 0]
+
     def in_file_order(self, values: np.ndarray) -> np.ndarray:
         ordered = np.empty_like(values)
         ordered[self.file_rows] = values
@@ -59,9 +76,9 @@ class Sequences:
     def fingerprint(self) -> str:
         """A hash of the content, whatever file format or path it came from."""
         content = hashlib.sha256()
-        for array in (*self.inputs.values(), *(getattr(self, name) for name in _ARRAYS)):
+        for array in (*self.inputs.values(), *self._arrays().values()):
             content.update(np.ascontiguousarray(array).ravel().data)
-        for text in (self.ids, self.keys):
+        for text in (self.ids, *self.keys.values()) if self.rows else ():
             ends = np.frombuffer(text.buffers()[1], np.int32, len(text) + 1)
             content.update(ends.data)
             content.update(text.buffers()[2][: int(ends[-1])])
@@ -69,40 +86,79 @@ class Sequences:
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True)
-        write_json(folder / "inputs.json", list(self.inputs))
+        write_json(folder / "names.json", {"inputs": list(self.inputs), "keys": list(self.keys)})
         for number, values in enumerate(self.inputs.values()):
             np.save(folder / f"input-{number}.npy", values)
-        for name in _ARRAYS:
-            np.save(folder / f"{name}.npy", getattr(self, name))
-        for name in ("ids", "keys"):
-            batch = pa.record_batch([getattr(self, name)], names=[name])
-            with pa.ipc.new_file(folder / f"{name}.arrow", batch.schema) as file:
+        for name, values in self._arrays().items():
+            np.save(folder / f"{name}.npy", values)
+        for number, text in enumerate((self.ids, *self.keys.values())):
+            batch = pa.record_batch([text], names=["text"])
+            with pa.ipc.new_file(folder / f"text-{number}.arrow", batch.schema) as file:
                 file.write(batch)
 
     @classmethod
     def load(cls, folder: Path) -> "Sequences":
         """Memory-mapped, so that all workers share one copy."""
 
-        def text(name: str) -> pa.Array:
-            return pa.ipc.open_file(pa.memory_map(str(folder / f"{name}.arrow"))).get_batch(0)[0]
+        def text(number: int) -> pa.Array:
+            return pa.ipc.open_file(pa.memory_map(str(folder / f"text-{number}.arrow"))).get_batch(0)[0]
 
-        names = read_json(folder / "inputs.json")
+        names = read_json(folder / "names.json")
         return cls(
-            inputs={name: map_array(folder / f"input-{number}.npy") for number, name in enumerate(names)},
-            ids=text("ids"),
-            keys=text("keys"),
-            **{name: map_array(folder / f"{name}.npy") for name in _ARRAYS},
+            inputs={name: map_array(folder / f"input-{number}.npy") for number, name in enumerate(names["inputs"])},
+            ids=text(0),
+            keys={name: text(number) for number, name in enumerate(names["keys"], 1)},
+            **{name: map_array(path) for name in _ARRAYS if (path := folder / f"{name}.npy").exists()},
         )
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        return {name: values for name in _ARRAYS if (values := getattr(self, name)) is not None}
+
+
+def steps_of(offsets: np.ndarray) -> np.ndarray:
+    """Each row's place in its sequence, from 0."""
+    return np.arange(offsets[-1]) - np.repeat(offsets[:-1], np.diff(offsets))
 
 
 def map_array(path: Path) -> np.ndarray:
     return np.asarray(np.load(path, mmap_mode="r"))
 
 
-def combinations(columns: Mapping[str, np.ndarray], length: int) -> tuple[list[str], np.ndarray]:
+def held(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """With each missing value replaced by the last one before it in its sequence, if there is any."""
+    if not (missing := np.isnan(values)).any():
+        return values
+    missing[offsets[:-1]] = False
+    rows = np.arange(len(values)).reshape(-1, *[1] * (values.ndim - 1))
+    return np.take_along_axis(values, np.maximum.accumulate(np.where(missing, 0, rows), axis=0), axis=0)
+
+
+def combinations(
+    columns: Mapping[str, np.ndarray], length: int, categories: Mapping[str, Sequence[str]] | None = None
+) -> tuple[list[str], np.ndarray]:
     """The distinct combinations of values, named like 'R=5 C=10', and which of them each position holds."""
     if not columns:
         return ["all"], np.zeros(length, dtype=np.int64)
-    distinct, codes = np.unique(np.column_stack(list(columns.values())), axis=0, return_inverse=True)
-    names = [" ".join(f"{name}={value:.15g}" for name, value in zip(columns, row, strict=True)) for row in distinct]
-    return names, codes.ravel()
+    table = np.nan_to_num(np.column_stack(list(columns.values())), nan=np.inf)  # which, unlike NaN, equals itself
+    distinct, codes = np.unique(table, axis=0, return_inverse=True)
+
+    def named(name: str, value: float) -> str:
+        if value == np.inf:
+            return f"{name} missing"
+        return f"{name}={categories[name][int(value)]}" if categories and name in categories else f"{name}={value:.15g}"
+
+    return [" ".join(map(named, columns, row)) for row in distinct], codes.ravel()
+
+
+def strata(
+    constants: Mapping[str, np.ndarray], length: int, categories: Mapping[str, Sequence[str]] | None = None
+) -> tuple[list[str], np.ndarray]:
+    """The combinations of as many of the constants as make few of them."""
+    chosen: dict[str, np.ndarray] = {}
+    for name, values in constants.items():
+        if (
+            len(np.unique(values)) <= MOST_STRATA
+            and len(combinations(chosen | {name: values}, length)[0]) <= MOST_STRATA
+        ):
+            chosen[name] = values
+    return combinations(chosen, length, categories)

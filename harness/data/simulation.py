@@ -24,14 +24,14 @@ def write_simulation(task: Task, train: int, test: int, seed: int, folder: Path)
 
     columns = task.columns
     table = task.simulator(train + test, seed)
-    keys = table[columns.sequence]
+    keys = table[columns.keys[0]]
     in_train = np.isin(keys, np.unique(keys)[:train])
-    answers = (columns.id, columns.sequence, *filter(None, [columns.unscored]), *columns.targets)
-    test_ids = table[columns.id][~in_train]
+    answers = (*columns.row_names, *columns.keys, *columns.masks, *columns.targets)
+    test_ids = {name: table[name][~in_train] for name in columns.row_names}
     contents = (
         {name: values[in_train] for name, values in table.items()},
         {name: values[~in_train] for name, values in table.items() if name not in columns.targets},
-        {columns.id: test_ids} | {name: np.zeros_like(test_ids) for name in columns.targets},
+        test_ids | {name: np.zeros((~in_train).sum(), dtype=int) for name in columns.targets},
         {name: table[name][~in_train] for name in answers},
     )
     hashes = read_json(folder / MARKER)["files"] if (folder / MARKER).exists() else {}

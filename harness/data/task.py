@@ -7,15 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from harness.data.dataset import Dataset
-from harness.data.folds import deal
-from harness.data.reading import sequence_codes, to_sequences
+from harness.data.reading import Order, to_sequences, wanted_columns
 from harness.data.schema import Columns, Grid, Problem, TargetKind
-from harness.data.sequences import Sequences, combinations
-from harness.data.table import Table, read_table
+from harness.data.sequences import Sequences
+from harness.data.table import Source, read_table
+from harness.data.validation import Validation
 from harness.errors import InputError
 
 SUFFIXES = (".csv", ".csv.gz", ".parquet")
-MOST_FOLDS = 100
 
 
 @dataclass(frozen=True)
@@ -46,50 +45,33 @@ class Task:
 
         return find("train"), find("test")
 
-    def read(self, path: Path, *, labelled: bool, extra: Sequence[str] = ()) -> tuple[Sequences, Table]:
-        """The file's sequences, and its cells with the `extra` columns."""
+    def read(self, source: Source, *, labelled: bool, extra: Sequence[str] = ()) -> tuple[Sequences, Order]:
+        """The sequences, and the cells that they came from, with the `extra` columns."""
         columns = self.columns
-        labels = (*columns.targets, *filter(None, [columns.group])) if labelled else ()
-        table = read_table(path, (columns.id, columns.sequence, *columns.inputs, *labels, *extra))
-        return to_sequences(table, columns, labelled=labelled), table
+        required, optional = wanted_columns(columns, labelled=labelled)
+        table = read_table(source, [*required, *extra], optional, missing=columns.missing)
+        order = Order.of(table, columns.keys, columns.time, columns.keep_order)
+        return to_sequences(order, columns, labelled=labelled), order
 
-    def dataset(self, folder: Path, folds: int | list[str], fold_seed: int) -> Dataset:
-        train_file, test_file = self.files(folder)
-        train, table = self.read(train_file, labelled=True, extra=[] if isinstance(folds, int) else folds)
+    def dataset(self, train: Sequences, order: Order, test: Sequences | None, validation: Validation) -> Dataset:
         if not train.scored.any():
-            raise InputError(f"{train_file} has no scored row with a value in {', '.join(self.columns.targets)}.")
-        assignment = self._folds(train, table, folds, fold_seed)
-        del table
-        return Dataset(self._problem(train), train, self.read(test_file, labelled=False)[0], assignment)
+            raise InputError(f"{order.table.path} has no scored row with a value in {', '.join(self.columns.targets)}.")
+        if self.target_kind == "probabilities":
+            wrong = train.scored & ((train.target < 0).any(axis=1) | (np.abs(train.target.sum(axis=1) - 1) > 0.02))
+            fault = f"and the rest of {', '.join(self.columns.targets)} are not probabilities that add up to 1"
+            order.table.refuse(self.columns.targets[0], order.unsorted(wrong), fault, "Give a column for each class.")
+        folds = validation.of(train, order, self.columns)
+        return Dataset(self._problem(train), train, train.emptied() if test is None else test, folds)
 
     def _problem(self, train: Sequences) -> Problem:
-        target = train.target[train.scored]
+        columns, target = self.columns, train.target[train.scored]
         scale = np.ones(target.shape[1])
         if self.target_kind == "numbers" and target.shape[1] > 1:
             scale = np.where(target.std(axis=0) > 0, target.std(axis=0), 1.0)
         # Labels off the grid come from another sensor, and rounding to it would only add error.
         grid = self.grid if self.grid and self.grid.holds(target) else None
-        return Problem(self.columns, self.target_kind, tuple(scale.tolist()), grid, self.filler)
-
-    def _folds(self, train: Sequences, table: Table, folds: int | list[str], seed: int) -> np.ndarray:
-        useful = np.logical_or.reduceat(train.scored, train.offsets[:-1])
-        if isinstance(folds, int):
-            if (units := len(np.unique(train.groups[useful]))) < folds:
-                raise InputError(
-                    f"{table.path}: {folds} folds need as many labelled values of "
-                    f"{self.columns.group or self.columns.sequence!r}, and it has {units}. Add data or lower --folds."
-                )
-            strata = combinations(train.first_values(self.columns.constants), len(train))[1]
-            # Groups without labels are dealt last, so that they cannot fill a fold on their own.
-            useful_group = np.isin(train.groups, train.groups[useful])
-            return deal(train.groups, np.where(useful_group, strata, strata.max() + 1), folds, seed)
-        assignment = combinations({name: sequence_codes(table, name, train) for name in folds}, len(train))[1]
-        column = ",".join(folds)
-        count = int(assignment.max()) + 1
-        if not 2 <= count <= MOST_FOLDS:
-            raise InputError(f"{table.path}: column {column!r} makes {count} folds. It must make 2 to {MOST_FOLDS}.")
-        if len(np.unique(assignment[useful])) < count:
-            raise InputError(f"{table.path}: a value of {column!r} has no scored row, so its fold cannot be scored.")
-        if len(np.unique(train.groups * count + assignment)) > len(np.unique(train.groups)):
-            raise InputError(f"{table.path}: column {column!r} splits a value of {self.columns.group!r} between folds.")
-        return assignment
+        numeric = (name for name in (*columns.constants, *columns.signals) if name not in columns.categories)
+        extremes = {name: (np.fmin.reduce(train.inputs[name]), np.fmax.reduce(train.inputs[name])) for name in numeric}
+        ranges = {name: (float(low), float(high)) for name, (low, high) in extremes.items() if low <= high}
+        interval = float(np.median(steps)) if len(steps := train.intervals(columns.time)) else 0.0
+        return Problem(columns, self.target_kind, tuple(scale.tolist()), grid, self.filler, ranges, interval)

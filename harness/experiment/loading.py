@@ -1,6 +1,5 @@
-"""From an experiment's name or file to its task, metric and candidates."""
+"""From an experiment's name, file or options to its checked keys, task and metric."""
 
-import dataclasses
 import sys
 import tomllib
 from collections.abc import Iterator
@@ -9,22 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
-
+from harness.data.sources import Source, source_files
 from harness.data.task import Task
-from harness.errors import InputError, suggest
-from harness.experiment.schema import FORMAT, ExperimentFile, FeatureSection, Options, TrialSection, explain, validate
-from harness.features.formulas import parse
-from harness.features.sets import FeatureSet
+from harness.errors import InputError, at, suggest
+from harness.experiment.schema import FORMAT, ExperimentFile, Options, validate
 from harness.files import check_format
-from harness.learners.base import Learner
-from harness.learners.per_group import Grouping
-from harness.learners.recipe import Recipe
 from harness.metrics import Metric
 from harness.plugins import Plugin
-from harness.sweep.records import Candidate
 
-RECOVERY = "recovery"
 _PACKAGE = Path(__file__).parents[1]
 # A checkout keeps them at its top; a wheel carries them inside the package.
 BUNDLED = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent / "experiments"
@@ -32,15 +23,28 @@ BUNDLED = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.
 
 @dataclass(frozen=True)
 class Experiment:
-    path: Path
+    path: Path | None  # None if options alone describe it
     file: ExperimentFile  # with the caller's overrides
-    task: Plugin
-    metric: Plugin
-    candidates: tuple[Candidate, ...]
+    task: Plugin | None  # None for the user's own tables, which are:
+    train: Source | None
+    test: Source | None
+    metric: Plugin | None  # None for the task's
 
     @property
     def name(self) -> str:
-        return self.path.stem
+        if self.path:
+            return self.path.stem
+        files = source_files(self.train) if self.train is not None else []
+        return (files[0].stem if len(files) == 1 else files[0].resolve().parent.name) if files else "frame"
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent if self.path else Path()
+
+    @property
+    def place(self) -> str:
+        """What an error says before the name of a key."""
+        return f"{self.path}: " if self.path else "--"
 
 
 def locate(name: str | Path) -> Path:
@@ -64,46 +68,44 @@ def modules_from(*folders: Path) -> Iterator[None]:
             sys.path.remove(folder)
 
 
-def load_experiment(path: Path, overrides: dict[str, Any]) -> Experiment:
-    try:
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is not TOML in UTF-8: {error}.") from error
-    check_format(values.get("format", FORMAT), FORMAT, path)
+def load_experiment(
+    path: Path | None, overrides: dict[str, Any], train: Source | None = None, test: Source | None = None
+) -> Experiment:
+    values, place = _values(path) if path else {}, f"{path}: " if path else "--"
     given = {key: value for key, value in overrides.items() if value is not None}
     validate(Options, given, "--")
-    file = validate(ExperimentFile, values | given, f"{path}: ")
+    file = validate(ExperimentFile, values | given, place)
 
-    with _at(f"{path}: task"):
-        task_plugin = find_task(file.task)
-        task = task_plugin.load()
-        synthesiser = Plugin.find("synthesiser", task.synthesiser) if task.synthesiser else None
-    with _at(f"{path}: metric"):
-        metric = Plugin.find("metric", file.metric or task.metric)
-        if not isinstance(metric.load(), Metric):
-            raise InputError(f"{metric.name!r} is not a harness.metrics.Metric.")
-    for name, section in file.features.items():
-        if name in _built_in_sets(task):
-            raise InputError(f"{path}: features.{name}: a built-in feature set has this name. Choose another.")
-        for feature, formula in section.formulas.items():
-            with _at(f"{path}: features.{name}.formulas.{feature}"):
-                parse(formula, task.columns.inputs)
+    task = metric = None
+    if file.task and not file.has_own_tables:
+        with at(f"{place}task"):
+            task = find_task(file.task)
+        if train is not None or test is not None:
+            raise InputError(f"Task {file.task!r} reads its own files. Name their folder with --data, not --train.")
+    else:
+        folder = path.parent if path else Path()
+        train, test = (
+            [folder / Path(name).expanduser() for name in names] if source is None and names else source
+            for source, names in ((train, file.train), (test, file.test))
+        )
+        if train is None and path:
+            raise InputError(f"{path}: train or task: one of these keys is required.")
+        if train is None:
+            raise InputError("Name an experiment, such as demo, or your own data with --train, --time and --target.")
+    if file.metric:
+        with at(f"{place}metric"):
+            metric = find_metric(file.metric)
+    return Experiment(path, file, task, train, test, metric)
 
-    candidates: list[Candidate] = []
-    for number, trials in enumerate(file.trials, 1):
-        key = f"{path}: trials[{number}]"
-        with _at(f"{key}.features"):
-            sets = [_feature_set(name, task, file.features) for name in trials.features]
-        if trials.solved_labels and not all(features.solver for features in sets):
-            raise InputError(f"{key}.solved_labels: needs features that include {RECOVERY!r}.")
-        for learner in trials.learner:
-            recipe = _recipe(learner, trials, task, key)
-            for features in sets:
-                allowance = trials.share, trials.seconds, trials.steps, trials.fold_seconds
-                candidate = Candidate(recipe, features, *allowance, trials.refits, synthesiser)
-                if candidate not in candidates:
-                    candidates.append(candidate)
-    return Experiment(path, file, task_plugin, metric, tuple(candidates))
+
+def find_metric(name: str) -> Plugin:
+    plugin = Plugin.find("metric", name)
+    if not isinstance(plugin.load(), Metric):
+        raise InputError(
+            f"{name!r} is not a harness.metrics.Metric. Wrap a function of (truth, prediction) as "
+            "Metric('name', 'l2', function, greater_is_better=False)."
+        )
+    return plugin
 
 
 def find_task(name: str) -> Plugin:
@@ -113,64 +115,11 @@ def find_task(name: str) -> Plugin:
     return plugin
 
 
-@contextmanager
-def _at(key: str) -> Iterator[None]:
+def _values(path: Path) -> dict[str, Any]:
     try:
-        yield
-    except InputError as error:
-        raise InputError(f"{key}: {error}") from error
-
-
-def _recipe(name: str, trials: TrialSection, task: Task, key: str) -> Recipe:
-    with _at(f"{key}.learner"):
-        plugin = Plugin.find("learner", name)
-        kind = plugin.load()
-        if not (isinstance(kind, type) and issubclass(kind, Learner)):
-            raise InputError(f"{name!r} is not a subclass of harness.learners.base.Learner.")
-    valid = [setting.name for setting in dataclasses.fields(kind.Settings)]
-    for setting in trials.settings:
-        if setting not in valid:
-            raise InputError(f"{key}.settings.{setting}: {name} has no such setting. {suggest(setting, valid)}")
-    adapter = TypeAdapter(kind.Settings)
-    try:
-        settings = adapter.dump_python(adapter.validate_python(trials.settings), mode="json")
-    except ValidationError as error:
-        raise explain(error, f"{key}.settings.") from None
-    for column in trials.per:
-        if column not in task.columns.constants:
-            hint = suggest(column, task.columns.constants)
-            raise InputError(f"{key}.per: {column!r} is not one of the task's constants. {hint}")
-    return Recipe(
-        plugin,
-        settings,
-        Grouping(tuple(trials.per), trials.min_sequences) if trials.per else None,
-        trials.solved_labels,
-        trials.pseudo_labels,
-        trials.seeds,
-        trials.combine,
-    )
-
-
-def _built_in_sets(task: Task) -> list[str]:
-    return ["raw", *task.feature_sets, *([RECOVERY] if task.solver else [])]
-
-
-def _feature_set(name: str, task: Task, own: dict[str, FeatureSection], within: tuple[str, ...] = ()) -> FeatureSet:
-    if name in within:
-        raise InputError(f"feature set {name!r} includes itself.")
-    if name == "raw":
-        return FeatureSet.raw(task.columns)
-    if name == RECOVERY and task.solver:
-        return FeatureSet(name, solver=Plugin.find("solver", task.solver))
-    if name in task.feature_sets:
-        return FeatureSet(name, dict(task.feature_sets[name]))
-    if name in own:
-        parts = [_feature_set(part, task, own, (*within, name)) for part in own[name].include]
-        parts.append(FeatureSet(name, own[name].formulas))
-    elif "+" in name:
-        parts = [_feature_set(part.strip(), task, own, within) for part in name.split("+")]
-    elif ":" in name:
-        return FeatureSet(name, functions=(Plugin.find("feature function", name),))
-    else:
-        raise InputError(f"Unknown feature set {name!r}. {suggest(name, [*_built_in_sets(task), *own])}")
-    return FeatureSet.join(name, parts, task.columns.inputs)
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        hint = "" if path.suffix == ".toml" else " If it is data, name it with --train, and quote a pattern."
+        raise InputError(f"{path} is not TOML in UTF-8: {error}.{hint}") from error
+    check_format(values.get("format", FORMAT), FORMAT, path)
+    return values

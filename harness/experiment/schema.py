@@ -2,14 +2,22 @@
 
 import re
 import typing
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
+from harness.data.schema import TargetKind
+from harness.data.validation import MOST_FOLDS
 from harness.errors import InputError, suggest
 from harness.learners.ensemble import Combination
 
 FORMAT = 1
+TARGET_KINDS: dict[str, TargetKind] = {
+    "regression": "numbers",
+    "classification": "classes",
+    "probabilities": "probabilities",
+}
 _SECONDS = {"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
 _BYTES = {
     prefix + suffix: base**power
@@ -25,19 +33,25 @@ def _quantity(value: Any, units: dict[str, int], examples: str) -> float:
     return float(match[1]) * units[match[2]]
 
 
+def _names(value: Any) -> list[Any]:
+    # A DataFrame's column may be named by a number, and -999 is a way to write a missing value.
+    values = value if isinstance(value, Iterable) and not isinstance(value, str | dict) else [value]
+    return [str(each) if isinstance(each, int | float) else each for each in values]
+
+
 def _folds(value: Any) -> int | list[str]:
     if isinstance(value, str) and not re.fullmatch(r"-?\d+", value):
         return [name.strip() for name in value.split(",")]
     if value and isinstance(value, list) and all(isinstance(name, str) for name in value):
         return value
-    if not re.fullmatch(r"\d+", str(value)) or int(value) < 2:
-        raise ValueError("give a whole number of at least 2, or the name of a column")
+    if not re.fullmatch(r"\d+", str(value)) or not 2 <= int(value) <= MOST_FOLDS:
+        raise ValueError(f"give a whole number of at least 2 and at most {MOST_FOLDS}, or the name of a column")
     return int(value)
 
 
 Seconds = Annotated[float, BeforeValidator(lambda value: _quantity(value, _SECONDS, "300s, 5m or 2h"))]
 Bytes = Annotated[float, BeforeValidator(lambda value: _quantity(value, _BYTES, "500MB or 4GB"))]
-Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Names = Annotated[list[str], BeforeValidator(_names)]
 Count = Annotated[int, Field(gt=0)]
 
 
@@ -55,6 +69,9 @@ class TrialSection(Section):
     features: Names = Field(["raw"], min_length=1)
     per: Names = []
     min_sequences: Count = 20
+    residual_of: str | None = None
+    base_settings: dict[str, Any] = {}
+    select: Count | None = None
     solved_labels: bool = False
     pseudo_labels: bool = False
     seeds: Annotated[int, Field(gt=0, le=100)] = 1
@@ -79,12 +96,37 @@ class SimulateSection(Section):
     seed: int = Field(0, ge=0)
 
 
-class Options(Section):
+class OwnTables(Section):
+    """The roles of the columns of a user's own tables."""
+
+    sequence: Names = []
+    time: str | None = None
+    target: Names = []
+    id: str | None = None
+    group: str | None = None
+    weight: str | None = None
+    scored: str | None = None
+    unscored: str | None = None
+    ignore: Names = []
+    signal: Names = []
+    constant: Names = []
+    category: Names = []
+    missing: Names = []
+    known_start: int = Field(0, ge=0)
+    keep_order: bool = False
+
+
+class Options(OwnTables):
     """The keys that the command line can override."""
 
+    task: str | None = None
+    metric: str | None = None
+    causal: bool = False
+    split: Literal["auto", "sequences", "blocks", "forward"] = "auto"
+    gap: Annotated[int, Field(ge=0)] | None = None
     budget: Seconds = 300.0
     seed: int = Field(0, ge=0)
-    folds: Annotated[int | list[str], BeforeValidator(_folds)] = 5
+    folds: Annotated[int | list[str], BeforeValidator(_folds)] | None = None
     cores: Count | None = None
     memory: Bytes | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
@@ -92,18 +134,30 @@ class Options(Section):
 
 class ExperimentFile(Options):
     format: int = FORMAT
-    task: str
+    train: Names = []
+    test: Names = []
     data: str | None = None
     simulate: SimulateSection | None = None
-    metric: str | None = None
     fold_seed: int = Field(0, ge=0)
     features: dict[str, FeatureSection] = {}
-    trials: list[TrialSection] = Field(min_length=1)
+    trials: list[TrialSection] = []
+
+    @property
+    def has_own_tables(self) -> bool:
+        return self.task is None or self.task in TARGET_KINDS
 
     @model_validator(mode="after")
     def _one_source(self) -> "ExperimentFile":
         if self.data and self.simulate:
             raise ValueError("data and simulate cannot both be given")
+        if self.has_own_tables and (self.data or self.simulate):
+            raise ValueError("task: this key is required with data or simulate")
+        roles = sorted(self.model_fields_set & {*OwnTables.model_fields, "train", "test"})
+        if roles and not self.has_own_tables:
+            raise ValueError(
+                f"{roles[0]} is for your own tables, and task {self.task!r} brings its own files and roles. "
+                f"With your own, task is one of: {', '.join(TARGET_KINDS)}"
+            )
         return self
 
 
@@ -129,6 +183,7 @@ def explain(error: ValidationError, prefix: str, section: type[Section] | None =
             message = "this key is required."
         elif not isinstance(fault["input"], dict):
             message += f" (found {fault['input']!r})."
+        key = key.replace("_", "-") if prefix == "--" else key
         lines.append(f"{prefix}{key}: {message}" if key else f"{prefix}{message}")
     return InputError("\n".join(lines))
 

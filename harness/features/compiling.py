@@ -6,12 +6,12 @@ from typing import Any
 import numba
 
 
-def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+def compiled(function: Callable[..., Any], signature: str | None = None, **options: Any) -> Callable[..., Any]:
     options |= {"error_model": "numpy", "nogil": True}
     try:
-        return numba.njit(cache=True, **options)(function)
+        return numba.njit(signature, cache=True, **options)(function)
     except RuntimeError:  # no writable folder for the cache
-        return numba.njit(**options)(function)
+        return numba.njit(signature, **options)(function)
 
 
 def lean(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from harness.errors import InputError, suggest
-from harness.features.transforms import FITTED, TRANSFORMS, Chunk
+from harness.features.transforms import FITTED, SEE_THE_END, SHIFTS, TRANSFORMS, WINDOWS, Chunk
 
 _OPERATORS: dict[type, np.ufunc] = {
     ast.Add: np.add,
@@ -36,6 +36,21 @@ class Formula:
     @property
     def is_fitted(self) -> bool:
         return self.function in FITTED or any(item.is_fitted for item in self.arguments if isinstance(item, Formula))
+
+    @property
+    def sees_future(self) -> bool:
+        steps = self.arguments[-1] if self.function in SHIFTS else 0
+        inner = (item.sees_future for item in self.arguments if isinstance(item, Formula))
+        return self.function in SEE_THE_END or (isinstance(steps, int) and steps < 0) or any(inner)
+
+    @property
+    def plain_input(self) -> str | None:
+        """The input that it is, or that it tests for one value."""
+        if self.function is np.equal:
+            one, other = self.arguments
+            is_level = isinstance(other, Formula) and other.function is _constant
+            return one.plain_input if isinstance(one, Formula) and is_level else None
+        return str(self.arguments[0]) if self.function is _column else None
 
     def evaluate(self, chunk: Chunk, known: dict["Formula", np.ndarray]) -> np.ndarray:
         if self not in known:
@@ -99,4 +114,7 @@ def _call(name: str, arguments: list[ast.expr], inputs: Collection[str]) -> Form
             kind = "a whole number" if parameter.annotation is int else "a number"
             raise InputError(f"In {usage}, {parameter.name} must be {kind}, not {ast.unparse(node)}.") from None
 
-    return Formula(TRANSFORMS[name], (*map(convert, parameters, arguments), *key))
+    values: list[Any] = [*map(convert, parameters, arguments), *key]
+    if TRANSFORMS[name] in WINDOWS and values[-1] < 1:
+        raise InputError(f"In {usage}, steps must be at least 1.")
+    return Formula(TRANSFORMS[name], tuple(values))

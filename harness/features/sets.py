@@ -12,7 +12,7 @@ from harness.data.sequences import Sequences
 from harness.errors import InputError
 from harness.features.formulas import Formula, parse
 from harness.features.solver import Solution
-from harness.features.transforms import Chunk, Fitted
+from harness.features.transforms import Chunk, Fitted, pace
 from harness.plugins import Plugin
 
 CHUNK_ROWS = 20_000  # keeps a chunk's intermediate columns in the processor's cache
@@ -27,6 +27,20 @@ class Context:
 
 
 @dataclass(frozen=True)
+class Layout:
+    """Which columns of a feature matrix are inputs as they came, for the learners that model dynamics themselves."""
+
+    signals: tuple[int, ...] = ()
+    constants: tuple[int, ...] = ()
+    known: tuple[int, ...] = ()  # the known start of each target
+    pace: int | None = None
+
+
+def column(name: str) -> str:
+    return f"col({name!r})"
+
+
+@dataclass(frozen=True)
 class FeatureSet:
     """Plain data, so that a trial or an exported model carries its own definition."""
 
@@ -37,7 +51,9 @@ class FeatureSet:
 
     @classmethod
     def raw(cls, columns: Columns) -> "FeatureSet":
-        return cls("raw", {name: f"col({name!r})" for name in columns.inputs})
+        return cls(
+            "raw", {name: column(name) for name in columns.inputs if name != columns.time or columns.time_is_input}
+        )
 
     @classmethod
     def join(cls, name: str, parts: Sequence["FeatureSet"], inputs: Collection[str]) -> "FeatureSet":
@@ -59,13 +75,38 @@ class FeatureSet:
     def plugins(self) -> tuple[Plugin, ...]:
         return (*self.functions, *filter(None, [self.solver]))
 
+    def sees_future(self, inputs: Collection[str]) -> bool:
+        """A user's function may, for all that can be known."""
+        return bool(self.plugins) or any(parse(text, inputs).sees_future for text in self.formulas.values())
+
+    def causal(self, inputs: Collection[str]) -> "FeatureSet":
+        if self.functions:
+            raise InputError(f"--causal cannot tell whether {self.functions[0].name} sees the future. Use formulas.")
+        formulas = {name: text for name, text in self.formulas.items() if not parse(text, inputs).sees_future}
+        if not formulas:
+            raise InputError(f"All of feature set {self.name!r} sees the future, so --causal leaves nothing of it.")
+        return FeatureSet(self.name, formulas)
+
+    def layout(self, columns: Columns) -> Layout:
+        inputs = set(columns.inputs)
+        formulas = [parse(text, inputs) for text in self.formulas.values()]
+        plain = [formula.plain_input for formula in formulas]
+        return Layout(
+            tuple(place for place, name in enumerate(plain) if name in columns.signals),
+            tuple(place for place, name in enumerate(plain) if name in columns.constants),
+            tuple(plain.index(name) for name in columns.known) if {*columns.known} <= {*plain} else (),
+            next((place for place, formula in enumerate(formulas) if formula.function is pace), None),
+        )
+
     def fit(self, train: Sequences, time: str) -> Fitted:
         """What its transforms learn from the inputs of a bounded sample of sequences."""
+        if not (formulas := [formula for formula in self._parsed(train) if formula.is_fitted]):
+            return {}
         chosen = np.zeros(len(train), dtype=bool)
         chosen[np.random.default_rng(0).permutation(len(train))[:SAMPLE_SEQUENCES]] = True
         rows, offsets = train.per_row(chosen), np.cumsum([0, *np.diff(train.offsets)[chosen]])
         sample = Chunk({name: values[rows] for name, values in train.inputs.items()}, offsets, time, fitting=True)
-        _evaluate([formula for formula in self._parsed(train) if formula.is_fitted], sample)
+        _evaluate(formulas, sample)
         return sample.fitted
 
     def blocks(self, data: Sequences, time: str, context: Context) -> Iterator[np.ndarray]:

@@ -6,9 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
+from harness.data.sequences import held, steps_of
 from harness.features import shapes
 
 Fitted = dict[str, list[list[float]]]  # what each fitted transform has learnt
+LONGEST_PACE = 20.0
 
 
 @dataclass(frozen=True)
@@ -51,13 +53,26 @@ def diff(chunk: Chunk, x: np.ndarray, steps: int) -> np.ndarray:
     return x - lag(chunk, x, steps)
 
 
+def past(chunk: Chunk, x: np.ndarray, steps: int) -> np.ndarray:
+    first, last = chunk.spread(chunk.offsets[:-1]), chunk.spread(chunk.offsets[1:] - 1)
+    return x[np.clip(np.arange(len(x)) - steps, first, last)]
+
+
+def hold(chunk: Chunk, x: np.ndarray) -> np.ndarray:
+    return held(x, chunk.offsets)
+
+
 def dt(chunk: Chunk) -> np.ndarray:
     time = chunk.inputs[chunk.time]
     return np.nan_to_num(time - chunk.shift(time, 1, np.nan))
 
 
+def pace(chunk: Chunk, interval: float) -> np.ndarray:
+    return np.where(step(chunk) == 0, 1, np.minimum(chunk.dt / interval, LONGEST_PACE))
+
+
 def step(chunk: Chunk) -> np.ndarray:
-    return (np.arange(chunk.offsets[-1]) - chunk.spread(chunk.offsets[:-1])).astype(np.float64)
+    return steps_of(chunk.offsets).astype(np.float64)
 
 
 def cumsum(chunk: Chunk, x: np.ndarray) -> np.ndarray:
@@ -71,6 +86,41 @@ def integral(chunk: Chunk, x: np.ndarray) -> np.ndarray:
 def smooth(chunk: Chunk, x: np.ndarray, time_constant: float) -> np.ndarray:
     share = chunk.dt / (chunk.dt + time_constant)
     return chunk.recur(share * x, 1 - share)
+
+
+def average(chunk: Chunk, x: np.ndarray, time_constant: float) -> np.ndarray:
+    x = hold(chunk, x)
+    opening = np.isnan(chunk.shift(x, 1, np.nan))
+    share = np.where(opening, 1, chunk.dt / (chunk.dt + time_constant))
+    return np.where(np.isnan(x), np.nan, chunk.recur(share * x, 1 - share))
+
+
+def ahead(chunk: Chunk, x: np.ndarray, time_constant: float) -> np.ndarray:
+    backwards = Chunk(
+        {chunk.time: -chunk.inputs[chunk.time][::-1]}, chunk.offsets[-1] - chunk.offsets[::-1], chunk.time
+    )
+    return average(backwards, x[::-1], time_constant)[::-1].copy()
+
+
+def window_mean(chunk: Chunk, x: np.ndarray, steps: int) -> np.ndarray:
+    return diff(chunk, cumsum(chunk, x), steps) / diff(chunk, cumsum(chunk, 1.0 - np.isnan(x)), steps)
+
+
+def window_std(chunk: Chunk, x: np.ndarray, steps: int) -> np.ndarray:
+    x = x - np.nan_to_num(first(chunk, x))  # or a large offset would round the variance away
+    return np.sqrt(np.maximum(window_mean(chunk, x**2, steps) - window_mean(chunk, x, steps) ** 2, 0))
+
+
+def window_max(chunk: Chunk, x: np.ndarray, steps: int) -> np.ndarray:
+    covered = 1
+    while covered < steps:
+        added = min(covered, steps - covered)
+        x, covered = np.fmax(x, chunk.shift(x, added, np.nan)), covered + added
+    return x
+
+
+def window_min(chunk: Chunk, x: np.ndarray, steps: int) -> np.ndarray:
+    return -window_max(chunk, -x, steps)
 
 
 def first(chunk: Chunk, x: np.ndarray) -> np.ndarray:
@@ -87,6 +137,10 @@ def seq_min(chunk: Chunk, x: np.ndarray) -> np.ndarray:
 
 def seq_mean(chunk: Chunk, x: np.ndarray) -> np.ndarray:
     return chunk.reduce(np.add, np.nan_to_num(x)) / chunk.reduce(np.add, 1.0 - np.isnan(x))
+
+
+def seq_std(chunk: Chunk, x: np.ndarray) -> np.ndarray:
+    return np.sqrt(seq_mean(chunk, (x - seq_mean(chunk, x)) ** 2))
 
 
 def clip(chunk: Chunk, x: np.ndarray, low: float, high: float) -> np.ndarray:
@@ -145,10 +199,12 @@ def _elementwise(operation: np.ufunc) -> Callable[..., np.ndarray]:
 
 
 FITTED = (euclidean_shape, dtw_shape)
+SHIFTS = (lag, past, diff, trend)  # which see the future when their steps are negative
+WINDOWS = (window_mean, window_std, window_min, window_max)
+SEE_THE_END = (ahead, seq_max, seq_min, seq_mean, seq_std, normalise, onset_regime, peak_regime, *FITTED)
 _NAMED: tuple[Callable[..., np.ndarray], ...] = (
-    *(lag, diff, dt, step, cumsum, integral, smooth),
-    *(first, seq_max, seq_min, seq_mean, clip),
-    *(normalise, trend, since, onset_regime, peak_regime, *FITTED),
+    *(dt, pace, step, cumsum, integral, smooth, average, hold, first, clip, since),
+    *(*WINDOWS, *SHIFTS, *SEE_THE_END),
 )
 TRANSFORMS = {function.__name__: function for function in _NAMED} | {
     name: _elementwise(getattr(np, name)) for name in ("abs", "asinh", "exp", "log1p", "sqrt", "tanh")

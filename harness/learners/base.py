@@ -11,12 +11,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from harness.data.folds import deal
-from harness.data.schema import Grid, Problem
-from harness.data.sequences import Sequences, combinations
+from harness.data.folds import blocks, deal
+from harness.data.schema import Grid, Problem, weights_of
+from harness.data.sequences import Sequences, strata
+from harness.features.sets import FeatureSet, Layout
 from harness.features.solver import Solution
 from harness.learners.checkpoints import Checkpoints
-from harness.metrics import Loss
+from harness.metrics import Loss, Weight
+
+CHUNK_ROWS = 500_000
+FEWEST_GROUPS = 3  # with fewer, setting one aside would cost too much of the data
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class Examples:
     groups: np.ndarray
     constants: Mapping[str, np.ndarray]  # one value a sequence
     solution: Solution | None = None
+    weight: Weight = None  # of each row
 
     @classmethod
     def of(
@@ -42,7 +47,7 @@ class Examples:
         first_row: int = 0,
     ) -> "Examples":
         rows, values = first_row + np.arange(data.rows), data.first_values(constants)
-        return cls(matrix, rows, data.offsets, data.scored, data.target, data.groups, values, solution)
+        return cls(matrix, rows, data.offsets, data.scored, data.target, data.groups, values, solution, data.weight)
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -50,6 +55,15 @@ class Examples:
     def features(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """A float32 copy of those rows (positions or a mask), NaN where a value is missing."""
         return self.source[self.source_rows[rows]]
+
+    def columns(self, columns: list[int]) -> np.ndarray:
+        return self.source[np.ix_(self.source_rows, np.array(columns, dtype=int))]
+
+    def weights(self) -> np.ndarray:
+        """Each row's weight in a loss: 0 if it is not scored, and 1 on average if it is."""
+        if self.weight is None:
+            return self.scored.astype(np.float64)
+        return self.scored * self.weight / self.weight[self.scored].mean()
 
     def per_row(self, per_sequence: np.ndarray) -> np.ndarray:
         return np.repeat(per_sequence, np.diff(self.offsets))
@@ -60,7 +74,24 @@ class Examples:
         offsets = np.concatenate([[0], np.cumsum(np.diff(self.offsets)[chosen])])
         constants = {name: values[chosen] for name, values in self.constants.items()}
         by_row = (self.source_rows[rows], offsets, self.scored[rows], self.target[rows])
-        return Examples(self.source, *by_row, self.groups[chosen], constants, self.solution)
+        return Examples(
+            self.source, *by_row, self.groups[chosen], constants, self.solution, weights_of(self.weight, rows)
+        )
+
+    def only(self, rows: np.ndarray) -> "Examples":
+        """The sequences that have a row of this mask. Their other rows stay as inputs, and lose their labels."""
+        chosen = np.logical_or.reduceat(rows, self.offsets[:-1])
+        part, rows = self.take(chosen), rows[self.per_row(chosen)]
+        part.target[~rows] = np.nan
+        return replace(part, scored=part.scored & rows)
+
+    def chunks(self) -> Iterator["Examples"]:
+        """The sequences that have a scored row, a bounded number of rows at a time."""
+        chunk = np.where(self.has_scored_rows(), self.offsets[:-1] // CHUNK_ROWS, -1)
+        return (self.take(chunk == number) for number in np.unique(chunk[chunk >= 0]))
+
+    def with_features(self, matrix: np.ndarray) -> "Examples":
+        return replace(self, source=matrix, source_rows=np.arange(len(matrix)))
 
     def plus(self, other: "Examples") -> "Examples":
         """These sequences and then the other's, which must have the same source."""
@@ -70,6 +101,7 @@ class Examples:
             offsets=np.concatenate([self.offsets, self.offsets[-1] + other.offsets[1:]]),
             scored=np.concatenate([self.scored, other.scored]),
             target=np.concatenate([self.target, other.target]),
+            weight=None if self.weight is None else np.concatenate([self.weights(), other.weights()]),
             groups=np.concatenate([self.groups, self.groups.max() + 1 + other.groups]),
             constants={
                 name: np.concatenate([values, other.constants[name]]) for name, values in self.constants.items()
@@ -91,14 +123,19 @@ class Examples:
         return np.logical_or.reduceat(self.scored, self.offsets[:-1])
 
     def split(self, seed: int, parts: int = 10) -> tuple["Examples", "Examples"]:
-        """Set one part of the groups aside for early stopping or a search. A lone group serves as both."""
+        """Set one part aside for early stopping or a search: some of the groups or, if they are few, of the time."""
         useful = self.take(self.has_scored_rows())
         count = len(np.unique(useful.groups))
-        if count < 2:
+        if count >= FEWEST_GROUPS:
+            aside = deal(useful.groups, strata(useful.constants, len(useful))[1], min(parts, count), seed) == 0
+            return useful.take(~aside), useful.take(aside)
+        # Two stretches, since one alone is often unlike the rest.
+        stretches = blocks(useful.scored, useful.offsets, parts + 2, seed)
+        check = stretches.held_out(0) | stretches.held_out(1)
+        fit = ~(stretches.hidden(0, useful.offsets) | stretches.hidden(1, useful.offsets))
+        if not (useful.scored[fit].any() and useful.scored[check].any()):
             return useful, useful
-        strata = combinations(useful.constants, len(useful))[1]
-        aside = deal(useful.groups, strata, min(parts, count), seed) == 0
-        return useful.take(~aside), useful.take(aside)
+        return useful.only(fit), useful.only(check)
 
 
 @dataclass
@@ -162,10 +199,13 @@ class Setup:
     probabilities: bool = False  # whether the targets are those of classes
     grid: Grid | None = None
     synthesiser: FitSynthesiser | None = None  # if the task has one
+    causal: bool = False  # whether a row's prediction must not depend on later rows
+    layout: Layout = field(default_factory=Layout)
 
     @classmethod
-    def of(cls, problem: Problem, loss: Loss, threads: int) -> "Setup":
-        return cls(loss, threads=threads, probabilities=problem.target_kind == "probabilities", grid=problem.grid)
+    def of(cls, problem: Problem, features: FeatureSet, loss: Loss, threads: int) -> "Setup":
+        layout = features.layout(problem.columns)
+        return cls(loss, threads=threads, probabilities=problem.has_classes, grid=problem.grid, layout=layout)
 
 
 class OutOfTime(Exception):
@@ -184,6 +224,7 @@ class Learner(ABC):
     preload: ClassVar[tuple[str, ...]] = ()  # modules that a worker imports once, before its jobs' clocks start
     libraries: ClassVar[tuple[str, ...]] = ()  # distributions whose versions identify a trial
     pickles: ClassVar[bool] = False
+    looks_ahead: ClassVar[bool] = True  # whether it may read later rows, unless the setup is causal
 
     def __init__(self, settings: Any, setup: Setup) -> None:
         self.settings = settings

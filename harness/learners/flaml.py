@@ -11,7 +11,7 @@ from harness.learners import lightgbm, xgboost
 from harness.learners.base import Allowance, OutOfTime, Output
 from harness.learners.rows import RowLearner, Rows, seconds_to_predict_after_search
 
-METRICS = {"l1": "mae", "l2": "mse"}
+METRICS = {"l1": "mae", "l2": "mse", "log": "log_loss"}
 
 
 class Flaml(RowLearner):
@@ -33,6 +33,8 @@ class Flaml(RowLearner):
 
         loss, log = self.setup.loss, output.artifacts / "flaml-search.jsonl"
         objectives = {name: loss if name == "lgbm" else xgboost.OBJECTIVES[loss] for name in self.settings.estimators}
+        fixed = {name: {"objective": {"domain": objective}} for name, objective in objectives.items()}
+        weights = {} if fit.weight is None and check.weight is None else _weights(fit, check)
         if allowance.steps is None:
             allowance.reserve = seconds_to_predict_after_search(allowance, fit)
         search = AutoML()
@@ -42,10 +44,10 @@ class Flaml(RowLearner):
             X_val=check.x,  # with rows of its own to validate on, FLAML makes no final, unbounded refit
             y_val=check.y,
             eval_method="holdout",
-            task="regression",
+            task="classification" if fit.classes else "regression",
             metric=METRICS[loss],
             estimator_list=list(objectives),
-            custom_hp={name: {"objective": {"domain": objective}} for name, objective in objectives.items()},
+            custom_hp={} if fit.classes else fixed,  # its classifiers train on log loss anyway
             time_budget=-1 if allowance.steps else max(allowance.left(), 0.01),
             max_iter=allowance.steps and max(allowance.steps, 2),  # given 1, it skips validation and the log
             skip_transform=True,
@@ -56,6 +58,7 @@ class Flaml(RowLearner):
             log_type="all",
             mlflow_logging=False,
             verbose=0,
+            **weights,
         )
         if search.model is None or search.model.estimator is None:
             raise OutOfTime("FLAML finished no model.")
@@ -70,3 +73,7 @@ class Flaml(RowLearner):
     def predict_target(self, x: np.ndarray, model: Path) -> np.ndarray:
         predict = lightgbm.predict if (model / lightgbm.FILE).exists() else xgboost.predict
         return predict(x, model, self.setup.threads)
+
+
+def _weights(fit: Rows, check: Rows) -> dict[str, np.ndarray]:
+    return {"sample_weight": fit.weights(), "sample_weight_val": check.weights()}

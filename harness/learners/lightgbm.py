@@ -2,13 +2,14 @@
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from harness.learners.base import Allowance, Output, positive
 from harness.learners.boosting import Rounds
 from harness.learners.rows import RowLearner, Rows
+from harness.metrics import Loss
 
 if TYPE_CHECKING:
     import lightgbm
@@ -36,17 +37,17 @@ class LightGBM(RowLearner):
         import lightgbm
 
         parameters = asdict(self.settings) | {
-            "objective": self.setup.loss,
+            **objective(self.setup.loss, fit.classes),
             "seed": self.setup.seed,
             "num_threads": self.setup.threads,
             "deterministic": True,
             "force_col_wise": True,
             "verbosity": -1,
         }
-        data = lightgbm.Dataset(fit.x, fit.y, params=parameters)
+        data = lightgbm.Dataset(fit.x, fit.y, weight=fit.weight, params=parameters)
         booster = lightgbm.Booster(parameters, data)
-        booster.add_valid(data.create_valid(check.x, check.y, params=parameters), "check")
-        rounds = Rounds(allowance, output, fit.x)
+        booster.add_valid(data.create_valid(check.x, check.y, weight=check.weight, params=parameters), "check")
+        rounds = Rounds(allowance, output, fit)
         while True:
             booster.update()
             if rounds.enough(booster.eval_valid()[0][2], lambda x: booster.predict(x, num_threads=self.setup.threads)):
@@ -55,6 +56,12 @@ class LightGBM(RowLearner):
 
     def predict_target(self, x: np.ndarray, model: Path) -> np.ndarray:
         return predict(x, model, self.setup.threads)
+
+
+def objective(loss: Loss, classes: int) -> dict[str, Any]:
+    if classes > 2:
+        return {"objective": "multiclass", "num_class": classes}
+    return {"objective": "binary" if classes else loss}
 
 
 def save(booster: "lightgbm.Booster", folder: Path, rounds: int | None = None) -> None:

@@ -21,8 +21,9 @@ from harness.metrics import Loss
 if TYPE_CHECKING:
     import pandas as pd
 
-METRICS = {"l1": "mae", "l2": "rmse"}  # its mse reaches CatBoost as a slow Python function
+METRICS = {"l1": "mae", "l2": "rmse", "log": "logloss"}  # its mse reaches CatBoost as a slow Python function
 CATBOOST_LOSSES = {"l1": "MAE", "l2": "RMSE"}
+TASKS = {0: "regression", 2: "binary_classification", 3: "multiclass_classification"}
 REPORT_SUFFIXES = (".md", ".png", ".html")
 REPORT_SECONDS = 1.0
 MODEL_SHARE = 0.25  # of the allowance, at most, for one of mljar's models
@@ -54,7 +55,7 @@ class Mljar(RowLearner):
         search = AutoML(
             results_path=str(folder),
             mode="Compete",
-            ml_task="regression",
+            ml_task=TASKS[min(fit.classes, 3)],
             eval_metric=METRICS[self.setup.loss],
             algorithms=list(self.settings.algorithms),
             total_time_limit=max(1, round(allowance.left())) if searching else 10**9,
@@ -74,11 +75,13 @@ class Mljar(RowLearner):
             verbose=0,
         )
         rows = np.arange(len(fit.y) + len(check.y))
+        weighted = fit.weight is not None or check.weight is not None
         with _scored_loss_and_deadline(self.setup.loss, allowance):
             try:
                 search.fit(
                     _frame(np.concatenate([fit.x, check.x])),
                     np.concatenate([fit.y, check.y]),
+                    sample_weight=np.concatenate([fit.weights(), check.weights()]) if weighted else None,
                     cv=[(rows[: len(fit.y)], rows[len(fit.y) :])],
                 )
             except Exception as error:
@@ -93,7 +96,8 @@ class Mljar(RowLearner):
     def predict_target(self, x: np.ndarray, model: Path) -> np.ndarray:
         from supervised import AutoML
 
-        return np.asarray(AutoML(results_path=str(model / "mljar"), verbose=0).predict(_frame(x)))
+        search = AutoML(results_path=str(model / "mljar"), verbose=0)
+        return np.asarray((search.predict_proba if self.setup.loss == "log" else search.predict)(_frame(x)))
 
 
 def _frame(x: np.ndarray) -> "pd.DataFrame":
@@ -107,7 +111,7 @@ def _separate_report(folder: Path, loss: Loss, output: Output) -> None:
     with (folder / "leaderboard.csv").open(newline="") as file:
         models = list(csv.DictReader(file))
     for number, model in enumerate(models):
-        output.record("check_loss", number, float(model["metric_value"]) ** (1 if loss == "l1" else 2))
+        output.record("check_loss", number, float(model["metric_value"]) ** (2 if loss == "l2" else 1))
     for path in files_under(folder):
         if path.suffix in REPORT_SUFFIXES:
             destination = output.artifacts / "mljar-report" / path.relative_to(folder)
@@ -123,7 +127,7 @@ def _separate_report(folder: Path, loss: Loss, output: Output) -> None:
 
 @contextmanager
 def _scored_loss_and_deadline(loss: Loss, allowance: Allowance) -> Iterator[None]:
-    """mljar has no setting for either: it trains on squared error whatever the metric, with no clock."""
+    """mljar has no setting for either: it trains numbers on squared error whatever the metric, with no clock."""
     import lightgbm
     import xgboost
     from supervised.algorithms.catboost import CatBoostAlgorithm
@@ -144,7 +148,7 @@ def _scored_loss_and_deadline(loss: Loss, allowance: Allowance) -> Iterator[None
 
         stop.order = 100  # type: ignore[attr-defined]  # after the callback that records the curve
         options["callbacks"] = [*options.get("callbacks", []), stop]
-        return train_lightgbm(parameters | {"objective": loss}, data, **options)
+        return train_lightgbm(parameters | ({} if loss == "log" else {"objective": loss}), data, **options)
 
     def bounded_xgboost(parameters: dict[str, Any], data: Any, rounds: int, **options: Any) -> Any:
         deadline = time.monotonic() + seconds()
@@ -153,11 +157,12 @@ def _scored_loss_and_deadline(loss: Loss, allowance: Allowance) -> Iterator[None
             def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
                 return epoch > 0 and time.monotonic() > deadline  # early stopping must see the first round
 
-        parameters = parameters | {"objective": OBJECTIVES[loss]}
+        parameters = parameters | ({} if loss == "log" else {"objective": OBJECTIVES[loss]})
         return train_xgboost(parameters, data, allowance.steps or rounds, callbacks=[Stop()], **options)
 
     def bounded_catboost(algorithm: Any, x: Any, y: Any, weight: Any, check: Any, max_time: Any = None) -> Any:
-        algorithm.model.set_params(loss_function=CATBOOST_LOSSES[loss])
+        if loss != "log":
+            algorithm.model.set_params(loss_function=CATBOOST_LOSSES[loss])
         warm_model, rounds = assess_catboost(algorithm, x, y, weight, check, seconds())
         return warm_model, allowance.steps or rounds
 

@@ -10,6 +10,8 @@ from harness.learners.base import Allowance, Examples, Learner, Output
 
 
 class Random(Learner):
+    looks_ahead = False
+
     def fit(self, train: Examples, allowance: Allowance, output: Output) -> None:
         target = train.target[train.scored]
         write_json(output.model / "range.json", [target.min(axis=0).tolist(), target.max(axis=0).tolist()])

@@ -7,10 +7,13 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter
 
+from harness.features.sets import Layout
 from harness.learners.base import Examples, Learner, Setup
 from harness.learners.ensemble import Combination, Seeds
 from harness.learners.per_group import Grouping, PerGroup
 from harness.learners.pseudo_labels import PseudoLabels
+from harness.learners.residual import Residual
+from harness.learners.selected import Selected
 from harness.learners.solved import Solved
 from harness.plugins import Plugin
 
@@ -26,6 +29,24 @@ class Recipe:
     pseudo_labels: bool = False
     seeds: int = 1
     combine: Combination = "mean"
+    causal: bool = False
+    select: int | None = None  # so many of the features
+    base: "Recipe | None" = None  # whose residual it fits
+
+    @property
+    def parts(self) -> tuple["Recipe", ...]:
+        return (self, *filter(None, [self.base]))
+
+    @property
+    def preload(self) -> tuple[str, ...]:
+        """A base's libraries are light, and its job imports them: a worker of its own would cost more."""
+        return (
+            *self.learner.load().preload,
+            *(["lightgbm"] if self.select and self.learner.name != "lightgbm" else []),
+        )
+
+    def looks_ahead(self, code: Path | None) -> bool:
+        return not self.causal and any(part.learner.load(code).looks_ahead for part in self.parts)
 
     @property
     def fits(self) -> int:
@@ -34,12 +55,15 @@ class Recipe:
 
     def bare(self, setup: Setup, code: Path | None) -> Learner:
         kind = self.learner.load(code)
-        return kind(TypeAdapter(kind.Settings).validate_python(self.settings), setup)
+        return kind(TypeAdapter(kind.Settings).validate_python(self.settings), replace(setup, causal=self.causal))
 
     def build(self, setup: Setup, code: Path | None, unlabelled: Examples) -> Learner:
         """With its wrappers, for the features that `unlabelled` has. Some also learn from those sequences."""
-        learners = [self.bare(replace(setup, seed=setup.seed + SEED_GAP * each), code) for each in range(self.seeds)]
+        own = replace(setup, layout=Layout()) if self.select else setup  # selecting moves the columns
+        learners = [self.bare(replace(own, seed=setup.seed + SEED_GAP * each), code) for each in range(self.seeds)]
         learner = Seeds(learners, self.combine) if self.seeds > 1 else learners[0]
+        learner = Selected(learner, self.select) if self.select else learner
+        learner = Residual(learner, self.base.bare(setup, code)) if self.base else learner
         learner = PerGroup(learner, self.grouping) if self.grouping else learner
         learner = PseudoLabels(learner, unlabelled) if self.pseudo_labels else learner
         return Solved(learner, unlabelled if self.solved_labels else None) if unlabelled.solution else learner

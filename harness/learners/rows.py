@@ -1,4 +1,4 @@
-"""The base of learners that see independent rows, and fit one model for each target."""
+"""The base of learners that see independent rows. They fit one model for each target, or one for all classes."""
 
 import math
 from abc import abstractmethod
@@ -10,16 +10,23 @@ import numpy as np
 from harness.files import read_json, write_json
 from harness.learners.base import Allowance, Examples, Learner, Output
 from harness.learners.neighbours import Neighbours
+from harness.metrics import Weight
 
 MOST_BAGS = 10
 FEWEST_ROWS = 20
 UNSOLVED_SHARE = 0.25
+UNSEEN_CHANCE = 1e-4  # of a class that a model was never shown
 
 
 @dataclass(frozen=True)
 class Rows:
     x: np.ndarray
     y: np.ndarray
+    weight: Weight = None
+    classes: int = 0  # if above zero, y numbers each row's class, and the loss is `log`
+
+    def weights(self) -> np.ndarray:
+        return np.ones(len(self.y)) if self.weight is None else self.weight
 
 
 def seconds_to_predict_after_search(allowance: Allowance, fit: Rows) -> float:
@@ -50,10 +57,26 @@ def _partly_unsolved(data: Examples, seed: int) -> Examples:
     hidden = data.per_row(np.random.default_rng(seed).random(len(data)) < UNSOLVED_SHARE)
     source = data.features()
     source[hidden, -data.solution.hints - data.solution.targets :] = np.nan
-    return replace(data, source=source, source_rows=np.arange(len(source)))
+    return data.with_features(source)
+
+
+def _weight(data: Examples) -> Weight:
+    return None if data.weight is None else data.weights()[data.scored]
+
+
+def _by_class(data: Examples, classes: np.ndarray) -> Rows:
+    """A row for each class that a label gives some probability, weighted by that: the same log loss, on hard labels."""
+    shares = data.target[data.scored][:, classes] * data.weights()[data.scored, None]
+    rows, y = np.nonzero(shares)
+    weight = shares[rows, y]
+    return Rows(
+        data.features(np.flatnonzero(data.scored)[rows]), y, None if (weight == 1).all() else weight, len(classes)
+    )
 
 
 class RowLearner(Learner):
+    looks_ahead = False
+
     def fit(self, train: Examples, allowance: Allowance, output: Output) -> None:
         """A model that converges early is bagged: fitted again on other splits, for as long as the time allows."""
         # Standardised, because the libraries' thresholds and penalties are in the target's units.
@@ -64,14 +87,26 @@ class RowLearner(Learner):
             train = replace(train, scored=_needed(train))
         for bag in range(MOST_BAGS):
             left = allowance.left()
-            self._fit_bag(train.split(self.setup.seed + bag), centre, spread, allowance, output.part(f"bag-{bag}"))
+            split, own = train.split(self.setup.seed + bag), output.part(f"bag-{bag}")
+            if self.setup.loss == "log":
+                self._fit_classes(split, allowance, own)
+            else:
+                self._fit_numbers(split, centre, spread, allowance, own)
             if math.isinf(left) or allowance.left() < 0.7 * (left - allowance.left()):
                 break
         write_json(
             output.model / "targets.json", {"centre": centre.tolist(), "spread": spread.tolist(), "bags": bag + 1}
         )
 
-    def _fit_bag(
+    def _fit_classes(self, split: tuple[Examples, Examples], allowance: Allowance, output: Output) -> None:
+        classes = np.flatnonzero(split[0].target[split[0].scored].any(axis=0))
+        write_json(output.model / "classes.json", classes.tolist())
+        if len(classes) > 1:
+            fit, check = (_by_class(part, classes) for part in split)
+            with allowance.part(1, allowance.predict_rows) as share:
+                self.fit_target(fit, check if len(check.y) else fit, share, output.part("classes"))
+
+    def _fit_numbers(
         self,
         split: tuple[Examples, Examples],
         centre: np.ndarray,
@@ -82,10 +117,10 @@ class RowLearner(Learner):
         parts = []
         for part in split:
             x, guess = _table(part, part.scored, centre)
-            parts.append(Rows(x, part.target[part.scored] - guess))
+            parts.append(Rows(x, part.target[part.scored] - guess, _weight(part)))
         varying = np.flatnonzero(spread > 0)
         for done, column in enumerate(varying):
-            fit, check = (Rows(part.x, part.y[:, column] / spread[column]) for part in parts)
+            fit, check = (replace(part, y=part.y[:, column] / spread[column]) for part in parts)
             own = output.part(f"target-{column}")
             with allowance.part(1 / (len(varying) - done), allowance.predict_rows) as share:
                 self.fit_target(fit, check, share, own)
@@ -93,6 +128,9 @@ class RowLearner(Learner):
 
     def predict(self, data: Examples, model: Path) -> np.ndarray:
         targets = read_json(model / "targets.json")
+        if self.setup.loss == "log":
+            x, count = data.features(data.scored), len(targets["centre"])
+            return np.mean([self._chances(x, count, model / f"bag-{bag}") for bag in range(targets["bags"])], axis=0)
         x, prediction = _table(data, data.scored, np.array(targets["centre"]))
         needed = _needed(data)[data.scored]
         x = x[needed] if data.solution else x
@@ -101,9 +139,16 @@ class RowLearner(Learner):
             prediction[needed, column] += targets["spread"][column] * np.mean(bags, axis=0)
         return prediction
 
-    @abstractmethod
-    def fit_target(self, fit: Rows, check: Rows, allowance: Allowance, output: Output) -> None:
-        """Fit one standardised target. `check` holds other groups, for early stopping or a search."""
+    def _chances(self, x: np.ndarray, count: int, model: Path) -> np.ndarray:
+        chances, classes = np.full((len(x), count), UNSEEN_CHANCE), read_json(model / "classes.json")
+        guess = self.predict_target(x, model / "classes") if len(classes) > 1 else np.ones((len(x), 1))
+        chances[:, classes] = np.column_stack([1 - guess, guess]) if guess.ndim == 1 else guess
+        return chances
 
     @abstractmethod
-    def predict_target(self, x: np.ndarray, model: Path) -> np.ndarray: ...
+    def fit_target(self, fit: Rows, check: Rows, allowance: Allowance, output: Output) -> None:
+        """Fit one standardised target, or classes. `check` holds other rows, for early stopping or a search."""
+
+    @abstractmethod
+    def predict_target(self, x: np.ndarray, model: Path) -> np.ndarray:
+        """A value for each row; or rows x classes of probabilities, of which with two classes the second's will do."""

@@ -2,20 +2,20 @@
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from harness.learners.base import Allowance, Output, positive
 from harness.learners.boosting import Rounds
 from harness.learners.rows import RowLearner, Rows
-from harness.metrics import mean_loss
+from harness.metrics import Loss, mean_loss
 
 if TYPE_CHECKING:
     import xgboost
 
 FILE = "xgboost.ubj"
-OBJECTIVES = {"l1": "reg:absoluteerror", "l2": "reg:squarederror"}
+OBJECTIVES = {"l1": "reg:absoluteerror", "l2": "reg:squarederror", "log": "binary:logistic"}
 
 
 class XGBoost(RowLearner):
@@ -39,25 +39,39 @@ class XGBoost(RowLearner):
 
         threads = self.setup.threads
         parameters = asdict(self.settings) | {
-            "objective": OBJECTIVES[self.setup.loss],
+            **objective(self.setup.loss, fit.classes),
             "tree_method": "hist",
             "seed": self.setup.seed,
             "nthread": threads,
         }
-        data = xgboost.QuantileDMatrix(fit.x, fit.y, max_bin=self.settings.max_bin, nthread=threads)
+        data = xgboost.QuantileDMatrix(fit.x, fit.y, weight=fit.weight, max_bin=self.settings.max_bin, nthread=threads)
         # A matrix that the booster knows has its predictions cached, so each round adds only its own tree.
         check_data = xgboost.DMatrix(check.x, nthread=threads)
         booster = xgboost.Booster(parameters, [data, check_data])
-        rounds = Rounds(allowance, output, fit.x)
+        rounds = Rounds(allowance, output, fit)
         while True:
             booster.update(data, rounds.count)
-            loss = mean_loss(self.setup.loss, booster.predict(check_data, validate_features=False) - check.y)
-            if rounds.enough(float(loss), booster.inplace_predict):
+            guess = booster.predict(check_data, validate_features=False)
+            if rounds.enough(
+                float(mean_loss(self.setup.loss, _errors(guess, check), weight=check.weight)), booster.inplace_predict
+            ):
                 break
         save(booster[: rounds.best_count], output.model)
 
     def predict_target(self, x: np.ndarray, model: Path) -> np.ndarray:
         return predict(x, model, self.setup.threads)
+
+
+def objective(loss: Loss, classes: int) -> dict[str, Any]:
+    if classes > 2:
+        return {"objective": "multi:softprob", "num_class": classes}
+    return {"objective": OBJECTIVES[loss]}
+
+
+def _errors(guess: np.ndarray, rows: Rows) -> np.ndarray:
+    if rows.classes > 2:
+        return guess[np.arange(len(guess)), rows.y] - 1
+    return -np.abs(guess - rows.y) if rows.classes else guess - rows.y
 
 
 def save(booster: "xgboost.Booster", folder: Path) -> None:

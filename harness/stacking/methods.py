@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from harness.metrics import Loss, best_constant, mean_loss
+from harness.metrics import LEAST_PROBABILITY, Loss, best_constant, mean_loss
 
 Parameters = dict[str, Any]
+FIT_ROWS = 40_000  # a meta-learner has few parameters, and more rows than this only cost time
 BLEND_ROUNDS = 40
 MOST_MEMBERS = 16  # for the methods whose cost or variance grows with each
 
@@ -108,15 +109,26 @@ METHODS: dict[str, Callable[[np.ndarray, np.ndarray, Loss], Parameters]] = {
 
 def combine(method: str, parameters: list[Parameters], predictions: np.ndarray) -> np.ndarray:
     """Apply a fitted method to predictions of rows x trials x targets."""
-    return np.column_stack(
-        [_combine(method, each, predictions[:, :, column]) for column, each in enumerate(parameters)]
+    columns = np.column_stack([_combine(method, each, predictions[:, :, n]) for n, each in enumerate(parameters)])
+    return columns / columns.sum(axis=1, keepdims=True) if method == "product" else columns
+
+
+def resample(weight: np.ndarray) -> np.ndarray:
+    """Rows that each come about as often as their weight says, so that no meta-learner needs to know of weights."""
+    ends = np.cumsum(weight)
+    return np.searchsorted(
+        ends, (np.arange(FIT_ROWS) + np.random.default_rng(0).random(FIT_ROWS)) * ends[-1] / FIT_ROWS
     )
 
 
 def _combine(method: str, parameters: Parameters, predictions: np.ndarray) -> np.ndarray:
+    if len(predictions) == 0:
+        return np.empty(0)
     chosen = predictions[:, parameters["members"]].astype(np.float64)
     if method in ("single", "median"):
         return np.median(chosen, axis=1)
+    if method == "product":
+        return np.exp(np.log(np.maximum(chosen, LEAST_PROBABILITY)) @ parameters["weights"])
     if "trees" not in parameters:
         return (chosen * parameters["weights"]).sum(axis=1) + parameters.get("intercept", 0.0)
     import lightgbm

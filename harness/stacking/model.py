@@ -8,6 +8,7 @@ import numpy as np
 
 from harness.data.schema import Problem
 from harness.data.sequences import Sequences
+from harness.data.task import Task
 from harness.errors import InputError
 from harness.features.sets import Context, FeatureSet
 from harness.features.transforms import Fitted
@@ -24,6 +25,7 @@ from harness.sweep.results import Results
 
 FORMAT = 1
 MANIFEST = "model.json"
+MLFLOW_MODEL = {"flavors": {"python_function": {"loader_module": "harness.tracking.pyfunc", "data": "."}}}
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,8 @@ class Model:
     metric: str
     score: float
     loss: Loss
-    task: Plugin
+    sees_future: bool  # whether a row's prediction may depend on later rows
+    task: Plugin | None  # None for a user's own tables
     problem: Problem
     folds: int
     members: list[Member]
@@ -67,9 +70,13 @@ class Model:
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"{path} is damaged, or was not written by harness. Export the model again.") from error
         for name, expected in model.files.items():
-            if not (folder / name).is_file() or file_digest(folder / name) != expected:
+            # MLflow adds to its own file when it logs a model.
+            if name != "MLmodel" and not ((folder / name).is_file() and file_digest(folder / name) == expected):
                 raise InputError(f"{folder / name} is missing or has changed. Export the model again.")
         return model
+
+    def reader(self, folder: Path) -> Task:
+        return self.task.load(folder / "code") if self.task else Task("own", self.problem.columns)
 
     def predict(self, data: Sequences, folder: Path, threads: int) -> tuple[np.ndarray, float | None]:
         """Raw predictions for the scored rows, and the share of them that was solved, if the model has a solver."""
@@ -80,13 +87,15 @@ class Model:
             if first.trial in predictions:
                 continue
             matrix = first.features.matrix(data, columns.time, Context(code, first.fitted, threads))
-            examples = Examples.of(data, matrix, columns.constants, first.features.solution(len(columns.targets), code))
+            examples = Examples.of(data, matrix, columns.constants, first.features.solution(len(columns.outputs), code))
             for member in (
                 each for each in self.members if (each.features, each.fitted) == (first.features, first.fitted)
             ):
-                learner = member.recipe.build(Setup.of(self.problem, self.loss, threads), code, examples)
+                learner = member.recipe.build(
+                    Setup.of(self.problem, member.features, self.loss, threads), code, examples
+                )
                 models = [folder / "members" / member.trial / name for name in member.models]
-                guesses = [checked_prediction(learner, examples, model, len(columns.targets)) for model in models]
+                guesses = [checked_prediction(learner, examples, model, len(columns.outputs)) for model in models]
                 predictions[member.trial] = combined(guesses, member.recipe.combine)
                 solved[member.trial] = np.logical_and.reduce([learner.solved_rows(examples, model) for model in models])
         ordered = np.stack([predictions[member.trial] for member in self.members], axis=1)
@@ -114,11 +123,13 @@ def write_model(results: Results, winner: Winner, folder: Path) -> Model:
     store, sweep = results.store, results.latest
     with atomic(folder.resolve()) as draft:
         members = []
-        sweep.task.keep_copy(draft / "code", store.code)
+        write_json(draft / "MLmodel", MLFLOW_MODEL)  # JSON is YAML
+        if sweep.task:
+            sweep.task.keep_copy(draft / "code", store.code)
         for trial in winner.members:
             candidate = results.trials[trial].candidate
-            pickled = candidate.recipe.learner.load(store.code).pickles
-            jobs = results.job_folders(trial)
+            pickled = any(part.learner.load(store.code).pickles for part in candidate.recipe.parts)
+            jobs = results.model_folders(trial)
             fitted, models = read_json(jobs[0] / "fitted.json"), [job.name for job in jobs]
             members.append(Member(trial, candidate.recipe, candidate.features, fitted, pickled, models))
             for plugin in candidate.plugins:
@@ -133,6 +144,7 @@ def write_model(results: Results, winner: Winner, folder: Path) -> Model:
             metric=results.metric.name,
             score=winner.score,
             loss=results.metric.loss,
+            sees_future=any(map(results.sees_future, winner.members)),
             task=sweep.task,
             problem=results.dataset.problem,
             folds=results.folds,

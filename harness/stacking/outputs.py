@@ -1,17 +1,23 @@
-"""The winner's predictions as files: a submission, and out-of-fold predictions."""
+"""The winner's predictions as tables: a submission, and out-of-fold predictions."""
 
 from dataclasses import dataclass
-from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pyarrow as pa
 
 from harness.data.schema import Problem
 from harness.data.sequences import Sequences
-from harness.data.table import write_table
+from harness.data.sources import Source, is_frame
 from harness.errors import InputError
 from harness.stacking.methods import Parameters
 from harness.sweep.records import Stack
 from harness.sweep.results import Results
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Table = dict[str, pa.Array | np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -49,31 +55,57 @@ class Winner:
         return cls(entry.trial, [entry.trial], "single", parameters, entry.score, held_out, test, *solving)
 
 
-def prediction_columns(
-    problem: Problem, data: Sequences, prediction: np.ndarray, filler: float | None
-) -> dict[str, np.ndarray]:
-    """The ids and finished predictions, in the order of the file that `data` came from."""
+def prediction_table(problem: Problem, data: Sequences, prediction: np.ndarray, filler: float | None) -> Table:
+    """The names of the rows and their finished predictions, in the order of the file that `data` came from."""
     values = np.full((data.rows, prediction.shape[1]), np.nan if filler is None else filler)
+    if problem.columns.known:  # a known start is repeated as it was given
+        values = np.column_stack([data.inputs[name] for name in problem.columns.known])
     values[data.scored] = problem.finish(prediction)
-    ids = data.ids.take(data.in_file_order(np.arange(data.rows)))
-    return {problem.columns.id: ids} | dict(zip(problem.columns.targets, data.in_file_order(values).T, strict=True))
+    rows = data.in_file_order(np.arange(data.rows))
+    return _row_names(problem, data, rows) | _outputs(problem, values[rows])
 
 
-def write_submission(results: Results, winner: Winner, path: Path) -> None:
-    problem = results.dataset.problem
-    write_table(path, prediction_columns(problem, results.dataset.test, winner.test, problem.filler))
+def submission_table(results: Results, winner: Winner) -> Table:
+    problem, test = results.dataset.problem, results.dataset.test
+    if not test.rows:
+        raise InputError(
+            f"Sweep {results.latest.name} had no test data, so it has no submission. "
+            "Export a --model, and give `harness predict` the new data."
+        )
+    return prediction_table(problem, test, winner.test, problem.filler)
 
 
-def write_out_of_fold(results: Results, winner: Winner, path: Path) -> None:
+def out_of_fold_table(results: Results, winner: Winner) -> Table:
     """One line for each row that the score was computed on."""
     problem, train = results.dataset.problem, results.dataset.train
     order = np.argsort(train.file_rows[results.rows])
-    rows = results.rows[order]
-    labels = {
-        problem.columns.id: train.ids.take(rows),
-        problem.columns.sequence: train.keys.take(train.per_row(np.arange(len(train)))[rows]),
-        "fold": results.row_folds[order],
-    }
-    write_table(
-        path, labels | dict(zip(problem.columns.targets, problem.finish(winner.held_out)[order].T, strict=True))
-    )
+    rows, outputs = results.rows[order], _outputs(problem, problem.finish(winner.held_out)[order])
+    names = _row_names(problem, train, rows) | train.key_columns(rows)
+    return names | {"fold (held out)" if "fold" in names | outputs else "fold": results.row_folds[order]} | outputs
+
+
+def as_frame(table: Table, source: Source | None = None) -> "pd.DataFrame":
+    """Predictions for a DataFrame get its index, and its own values in the columns that name the rows."""
+    frame = pa.table({name: pa.array(values, from_pandas=True) for name, values in table.items()}).to_pandas()
+    if source is not None and is_frame(source):
+        given: Any = source
+        frame.index = given.index
+        for name, values in table.items():
+            if isinstance(values, pa.StringArray) and name in given.columns:
+                frame[name] = given[name]
+    return frame
+
+
+def _row_names(problem: Problem, data: Sequences, rows: np.ndarray) -> Table:
+    columns = problem.columns
+    return ({} if columns.id else data.key_columns(rows)) | {columns.row_names[-1]: data.ids.take(rows)}
+
+
+def _outputs(problem: Problem, values: np.ndarray) -> Table:
+    """For classes, the likeliest label and then each one's probability."""
+    columns = problem.columns
+    outputs: Table = dict(zip(columns.outputs, values.T, strict=True))
+    if not columns.classes:
+        return outputs
+    likeliest = pa.array(values.argmax(axis=1), mask=np.isnan(values).any(axis=1))
+    return {columns.targets[0]: pa.DictionaryArray.from_arrays(likeliest, columns.classes)} | outputs

@@ -11,12 +11,12 @@ from threadpoolctl import threadpool_limits
 from harness.data.folds import deal
 from harness.errors import InputError
 from harness.files import atomic, digest, write_json
-from harness.metrics import Loss
-from harness.stacking.methods import METHODS, Parameters, combine
+from harness.metrics import LOG_LOSS, Loss, mean_loss
+from harness.stacking.classes import CLASS_METHODS
+from harness.stacking.methods import FIT_ROWS, METHODS, Parameters, combine, resample
 from harness.sweep.records import Stack
 from harness.sweep.results import Results
 
-FIT_ROWS = 40_000  # a meta-learner has few parameters, and more rows than this only cost time
 LEAST_GAIN = 1e-3  # a more complex method must beat a simpler one by this fraction
 
 
@@ -38,7 +38,7 @@ def make_stack(
     """Methods are tried from cheap to dear, and those that the deadline leaves no time for are skipped."""
     began = time.monotonic()
     trials = _choose_trials(results, include, exclude)
-    rank, loss = results.metric.rank, results.metric.loss
+    rank, methods = results.metric.rank, CLASS_METHODS if results.metric.loss == "log" else METHODS
     held_out = np.stack([results.held_out(trial) for trial in trials], axis=1)
 
     singles = [results.trial_scores(trial).overall for trial in trials]
@@ -55,14 +55,14 @@ def make_stack(
     parameters: list[Parameters] = [{"members": [ranked[0]]}] * held_out.shape[2]
     scores, parts = {method: results.score(prediction)}, _cross_fit_parts(results)
     with threadpool_limits(1):
-        for name in METHODS if len(trials) > 1 and len(np.unique(parts[unsolved])) > 1 else ():
-            if (crossed := _cross_fit(name, held_out, results.truth, parts, unsolved, loss, deadline)) is None:
+        for name in methods if len(trials) > 1 and len(np.unique(parts[unsolved])) > 1 else ():
+            if (crossed := _cross_fit(name, results, held_out, parts, unsolved, deadline)) is None:
                 break
             scores[name] = results.score(overwritten(crossed))
             if rank(scores[name]) < rank(scores[method]) - LEAST_GAIN * abs(scores[method]):
                 method, prediction = name, overwritten(crossed)
         if method != "single":
-            parameters = _fit(method, held_out, results.truth, np.flatnonzero(unsolved), loss)
+            parameters = _fit(method, results, held_out, np.flatnonzero(unsolved))
 
     used = sorted(
         {member for each in parameters for member in each["members"]} | ({solver} if solver is not None else set())
@@ -84,6 +84,7 @@ def make_stack(
         solved_by=solved_by,
         recovery=None if solver is None else results.entry(results.trials[trials[solver]]).recovery,
         test_solved_share=float(solved[1].mean()) if solved and len(solved[1]) else None,
+        sees_future=any(results.sees_future(trial) for trial in members),
         scores=results.scores(prediction, solved[0] if solved else None),
         method_scores=scores,
         seconds=time.monotonic() - began,
@@ -106,36 +107,61 @@ def _choose_trials(results: Results, include: Sequence[str], exclude: Sequence[s
     return trials
 
 
+def blend_weights(results: Results, trials: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Each trial's error, in the target's units or as log loss, and its weight in a blend of them all."""
+    loss, scale = results.metric.loss, results.dataset.problem.target_scale
+    rows = _sample(results, np.arange(len(results.truth)))
+    rows = rows[:: 1 + len(rows) * len(scale) // (2 * FIT_ROWS)]
+    held_out, truth = np.stack([results.held_out(trial)[rows] for trial in trials], axis=1), results.truth[rows]
+    if loss == "log":
+        errors = np.array([LOG_LOSS.measure(truth, held_out[:, number]) for number in range(len(trials))])
+    else:
+        errors = (mean_loss(loss, held_out - truth[:, None], axis=0) ** (1 if loss == "l1" else 0.5) / scale).mean(
+            axis=1
+        )
+    weights = np.zeros(len(trials))
+    for blend in (blends := _fit_sample("blend", held_out, truth, loss)):
+        weights[blend["members"]] += np.array(blend["weights"]) / len(blends)
+    return errors, weights
+
+
 def _cross_fit_parts(results: Results) -> np.ndarray:
-    """The folds; with only one of them scored, a grouped split of that one."""
+    """The folds; with only one of them scored, a split of that one by group or else by time."""
     if results.folds > 1:
         return results.row_folds
     train = results.dataset.train
     groups = train.per_row(train.groups)[results.rows]
+    if results.dataset.folds.split != "sequences" and groups.min() == groups.max():
+        return np.arange(len(groups)) * 3 // len(groups)
     return deal(groups, np.zeros_like(groups), 3, seed=0)
 
 
 def _cross_fit(
-    method: str,
-    held_out: np.ndarray,
-    truth: np.ndarray,
-    parts: np.ndarray,
-    usable: np.ndarray,
-    loss: Loss,
-    deadline: float,
+    method: str, results: Results, held_out: np.ndarray, parts: np.ndarray, usable: np.ndarray, deadline: float
 ) -> np.ndarray | None:
     """Predict each part with members and weights that were chosen on the others."""
-    prediction = np.empty_like(truth)
+    prediction = np.empty_like(results.truth)
     for part in range(parts.max() + 1):
         if time.monotonic() > deadline:
             return None
-        parameters = _fit(method, held_out, truth, np.flatnonzero(usable & (parts != part)), loss)
+        parameters = _fit(method, results, held_out, np.flatnonzero(usable & (parts != part)))
         prediction[parts == part] = combine(method, parameters, held_out[parts == part])
     return prediction
 
 
-def _fit(method: str, held_out: np.ndarray, truth: np.ndarray, rows: np.ndarray, loss: Loss) -> list[Parameters]:
-    if len(rows) > FIT_ROWS:
-        rows = np.sort(np.random.default_rng(0).choice(rows, FIT_ROWS, replace=False))
-    sample = held_out[rows].astype(np.float64)
-    return [METHODS[method](sample[:, :, column], truth[rows, column], loss) for column in range(truth.shape[1])]
+def _fit(method: str, results: Results, held_out: np.ndarray, rows: np.ndarray) -> list[Parameters]:
+    rows = _sample(results, rows)
+    return _fit_sample(method, held_out[rows], results.truth[rows], results.metric.loss)
+
+
+def _fit_sample(method: str, held_out: np.ndarray, truth: np.ndarray, loss: Loss) -> list[Parameters]:
+    sample = held_out.astype(np.float64)
+    if loss == "log":
+        return CLASS_METHODS[method](sample, truth)
+    return [METHODS[method](sample[:, :, column], truth[:, column], loss) for column in range(truth.shape[1])]
+
+
+def _sample(results: Results, rows: np.ndarray) -> np.ndarray:
+    if results.weight is not None:
+        return rows[resample(results.weight[rows])]
+    return rows if len(rows) <= FIT_ROWS else np.sort(np.random.default_rng(0).choice(rows, FIT_ROWS, replace=False))

@@ -3,22 +3,25 @@
 import functools
 import importlib.metadata
 import re
+from collections.abc import Sequence
 from dataclasses import asdict
 
+from harness.data.dataset import Dataset
 from harness.experiment.loading import Experiment
 from harness.features.sets import FeatureSet
 from harness.files import digest
-from harness.plugins import source_version
+from harness.plugins import Plugin, source_version
 from harness.sweep.records import Candidate, Sweep, Trial
 
-_FEATURE_CODE = ("features/*.py", "tasks/**/*.py")
+_FEATURE_CODE = ("features/*.py", "data/sequences.py", "tasks/**/*.py")
 _FITTING_CODE = (*_FEATURE_CODE, "learners/**/*.py", "data/folds.py", "metrics.py", "sweep/jobs.py")
 
 
-def sweep_name(experiment: Experiment, data_id: str, folds_id: str) -> str:
-    candidates = [(asdict(candidate), _code(candidate)) for candidate in experiment.candidates]
-    plugins = [asdict(experiment.task), asdict(experiment.metric)]
-    return _name([experiment.name], digest(data_id, folds_id, experiment.file.seed, plugins, candidates))
+def sweep_name(experiment: Experiment, metric: Plugin, dataset: Dataset, candidates: Sequence[Candidate]) -> str:
+    """`candidates` are those listed, or those that a scheduler starts from."""
+    tried = [(asdict(candidate), _code(candidate)) for candidate in candidates]
+    plugins = [asdict(plugin) for plugin in (experiment.task, metric) if plugin]
+    return _name([experiment.name], digest(dataset.data_id, dataset.folds_id, experiment.file.seed, plugins, tried))
 
 
 def make_trial(sweep: Sweep, candidate: Candidate, seed: int, seconds: float, attempt: int) -> Trial:
@@ -28,7 +31,8 @@ def make_trial(sweep: Sweep, candidate: Candidate, seed: int, seconds: float, at
     extras = candidate.refits, candidate.synthesiser and asdict(candidate.synthesiser)
     identity = digest(problem, asdict(recipe), asdict(features), seed, allowance, attempt, extras, _code(candidate))
     grouping = ["per", *recipe.grouping.by] if recipe.grouping else []
-    words = [recipe.learner.name.rpartition(":")[2], *grouping, re.sub(r"[\w.]+:", "", features.name)]
+    base = ["on", recipe.base.learner.name.rpartition(":")[2]] if recipe.base else []
+    words = [recipe.learner.name.rpartition(":")[2], *grouping, *base, re.sub(r"[\w.]+:", "", features.name)]
     return Trial(_name(words, identity), candidate, seed, seconds)
 
 
@@ -38,7 +42,8 @@ def features_key(data_id: str, features: FeatureSet) -> str:
 
 
 def _code(candidate: Candidate) -> list[str]:
-    return [source_version(*_FITTING_CODE), *map(_version, candidate.recipe.learner.load().libraries)]
+    libraries = (library for part in candidate.recipe.parts for library in part.learner.load().libraries)
+    return [source_version(*_FITTING_CODE), *map(_version, libraries)]
 
 
 @functools.cache

@@ -18,6 +18,7 @@ from harness.learners.recipe import SEED_GAP, checked_prediction
 from harness.learners.synthesis import Synthesis
 from harness.metrics import Loss
 from harness.sweep.records import Candidate, Trial, restore
+from harness.sweep.tuning import suggest
 
 CURVE_POINTS = 50
 
@@ -27,7 +28,7 @@ class Job:
     """Plain data plus named input folders, so that it can run anywhere those are copied to."""
 
     name: str
-    action: Literal["import", "features", "fit"]
+    action: Literal["import", "features", "fit", "suggest"]
     preload: tuple[str, ...]
     inputs: dict[str, str] = field(default_factory=dict)
     arguments: dict[str, Any] = field(default_factory=dict)
@@ -37,6 +38,9 @@ class Job:
 def perform(job: Job, seconds: float, folder: Path) -> None:
     deadline = time.monotonic() + seconds
     if job.action == "import":
+        return
+    if job.action == "suggest":
+        write_json(folder / "suggested.json", suggest(**job.arguments))
         return
     dataset = Dataset.load(Path(job.inputs["dataset"]), job.arguments["folds_id"])
     if job.action == "features":
@@ -53,19 +57,19 @@ def setup_for(candidate: Candidate, dataset: Dataset, loss: Loss, context: Conte
     problem, inputs = dataset.problem, (dataset.train.inputs, dataset.test.inputs)
     plugin = candidate.synthesiser
     synthesis = Synthesis(plugin, inputs, problem.columns, candidate.features, context) if plugin else None
-    return replace(Setup.of(problem, loss, context.threads), synthesiser=synthesis)
+    return replace(Setup.of(problem, candidate.features, loss, context.threads), synthesiser=synthesis)
 
 
 def _fit(job: Job, dataset: Dataset, deadline: float, folder: Path) -> None:
     trial, fold = restore(Trial, job.arguments["trial"]), job.arguments["fold"]
     columns, checkpoints = dataset.problem.columns, Checkpoints.resume(Path(job.inputs["checkpoints"]))
     code, features = Path(job.inputs["code"]), Path(job.inputs["features"])
-    matrix, solution = map_array(features / "matrix.npy"), trial.candidate.features.solution(len(columns.targets), code)
+    matrix, solution = map_array(features / "matrix.npy"), trial.candidate.features.solution(len(columns.outputs), code)
     train = Examples.of(dataset.train, matrix, columns.constants, solution)
     test = Examples.of(dataset.test, matrix, columns.constants, solution, first_row=dataset.train.rows)
     shutil.copy(features / "fitted.json", folder)  # an export needs it, and the cache may be gone by then
-    unseen = {"held_out": train.take(dataset.folds == fold), "test": test}
-    train = train.take(dataset.folds != fold)
+    unseen = {"held_out": train.only(dataset.folds.held_out(fold)), "test": test}
+    train = train.only(~dataset.folds.hidden(fold, train.offsets))
 
     context = Context(code, read_json(features / "fitted.json"), job.threads)
     setup = replace(
@@ -81,7 +85,7 @@ def _fit(job: Job, dataset: Dataset, deadline: float, folder: Path) -> None:
 
     began = time.monotonic()
     for name, data in unseen.items():
-        np.save(folder / f"{name}.npy", checked_prediction(learner, data, output.model, len(columns.targets)))
+        np.save(folder / f"{name}.npy", checked_prediction(learner, data, output.model, len(columns.outputs)))
         if solution:
             np.save(folder / f"{name}_solved.npy", learner.solved_rows(data, output.model))
     measures = {

@@ -19,7 +19,7 @@ class Planner:
     def first_round(self, candidates: Sequence[Candidate], seconds: float) -> tuple[int, list[float]]:
         """How many folds to score, and each candidate's seconds a fold."""
         wishes = [self.wish(candidate) for candidate in candidates]
-        spans = {folds: self._span(candidates, wishes, folds) for folds in range(1, self.fold_count + 1)}
+        spans = {folds: self.span(candidates, wishes, folds) for folds in range(1, self.fold_count + 1)}
         # However short the time, folds that would only fill idle cores are as good as free.
         possible = [folds for folds, span in spans.items() if span <= max(seconds, 1.15 * spans[1])]
         folds, refits = max(possible), max(candidate.refits for candidate in candidates)
@@ -31,7 +31,7 @@ class Planner:
         """Fill the time by shares, giving none less than it needs. If even that is too much, cut all alike."""
 
         def fits(times: list[float]) -> bool:
-            return self._span(candidates, times, folds) <= seconds
+            return self.span(candidates, times, folds) <= seconds
 
         needs = [self.wish(candidate) for candidate in candidates]
         if not fits(needs):
@@ -60,7 +60,7 @@ class Planner:
         times, needs = [trial.seconds for trial in trials], [self.wish(candidate) for candidate in owed]
         without_refits = [replace(trial.candidate, refits=0) for trial in trials]  # those are done
         for added in range(self.fold_count - folds, 0, -1):
-            if (span := self._span(without_refits, times, added)) + self._span(owed, needs, folds + added) <= seconds:
+            if (span := self.span(without_refits, times, added)) + self.span(owed, needs, folds + added) <= seconds:
                 return added, seconds - span
         return 0, seconds
 
@@ -70,11 +70,11 @@ class Planner:
         return candidate.recipe.fits * self.least_for_one_fit(candidate)
 
     def least_for_one_fit(self, candidate: Candidate) -> float:
-        return candidate.recipe.learner.load().least_seconds(self.rows)
+        return sum(part.learner.load().least_seconds(self.rows) for part in candidate.recipe.parts)
 
     def wish(self, candidate: Candidate) -> float:
         return max(self.least(candidate), candidate.fold_seconds or 0)
 
-    def _span(self, candidates: Sequence[Candidate], times: Sequence[float], folds: int) -> float:
+    def span(self, candidates: Sequence[Candidate], times: Sequence[float], folds: int) -> float:
         jobs = [time for candidate, time in zip(candidates, times, strict=True) for _ in candidate.jobs(folds)]
         return makespan(list(zip(jobs, thread_counts(jobs, self.cores), strict=True)), [0.0] * self.cores)

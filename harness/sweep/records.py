@@ -31,7 +31,18 @@ class Candidate:
 
     @property
     def plugins(self) -> tuple[Plugin, ...]:
-        return (self.recipe.learner, *self.features.plugins, *filter(None, [self.synthesiser]))
+        return (
+            *(part.learner for part in self.recipe.parts),
+            *self.features.plugins,
+            *filter(None, [self.synthesiser]),
+        )
+
+    @property
+    def title(self) -> str:
+        recipe = self.recipe
+        per = f" per {', '.join(recipe.grouping.by)}" if recipe.grouping else ""
+        base = f", correcting {recipe.base.learner.name}" if recipe.base else ""
+        return f"{recipe.learner.name}{per} on {self.features.name}{base}"
 
     def jobs(self, folds: int) -> list[int]:
         """A job is numbered by the fold that it holds out. Refits hold out none, and count down from -1."""
@@ -39,7 +50,7 @@ class Candidate:
 
     @property
     def preload(self) -> tuple[str, ...]:
-        return tuple(self.recipe.learner.load().preload)
+        return self.recipe.preload
 
 
 def job_name(job: int) -> str:
@@ -84,7 +95,7 @@ class Sweep:
 
     name: str
     experiment: str
-    task: Plugin
+    task: Plugin | None  # None for a user's own tables
     metric: Plugin
     data_id: str
     folds_id: str
@@ -105,6 +116,7 @@ class Sweep:
     planned_folds: int = 0
     scored_folds: int = 0  # lags behind planned_folds while added folds are being fitted
     rounds: int = 0
+    origins: dict[str, tuple[str, str]] = field(default_factory=dict)  # the family and stage of a scheduler's trials
 
 
 @dataclass(frozen=True)
@@ -128,6 +140,7 @@ class Stack:
     solved_by: int | None  # the member whose solved rows are written over the meta-learner's output
     recovery: str | None  # the name of that member's solver
     test_solved_share: float | None
+    sees_future: bool  # whether a row's prediction may depend on later rows
     scores: Scores
     method_scores: dict[str, float]  # cross-fitted, of every method that was tried
     seconds: float

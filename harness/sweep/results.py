@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from harness.data.dataset import Dataset
+from harness.data.schema import weights_of
 from harness.errors import InputError, suggest
 from harness.files import digest, write_json
 from harness.learners.ensemble import combined
-from harness.metrics import Metric
+from harness.metrics import Metric, Weight
 from harness.plugins import source_version
 from harness.sweep.records import Scores, Stack, Status, Sweep, Trial, read_record, status_of
 from harness.sweep.store import Store
@@ -34,6 +35,7 @@ class Entry:
     sweep: str
     simulated: bool
     per: list[str] = field(default_factory=list)
+    residual_of: str | None = None
     refits: int = 0  # models fitted on all training data, which join the test prediction and carry the folds' score
     reason: str = ""
     fold_scores: list[float | None] = field(default_factory=list)
@@ -91,7 +93,11 @@ class Results:
 
     @functools.cached_property
     def row_folds(self) -> np.ndarray:
-        return self.dataset.train.per_row(self.dataset.folds)[self.rows]
+        return self.dataset.folds.of_row[self.rows].astype(np.int64)
+
+    @functools.cached_property
+    def weight(self) -> Weight:
+        return weights_of(self.dataset.train.weight, self.rows)
 
     def describe(self) -> str:
         sweeps = f"{'Sweeps' if len(self.names) > 1 else 'Sweep'} {', '.join(self.names)}"
@@ -116,12 +122,21 @@ class Results:
         return np.concatenate([np.load(self.store.job(trial_id, fold) / "held_out.npy") for fold in range(self.folds)])
 
     def test(self, trial_id: str) -> np.ndarray:
-        predictions = [np.load(job / "test.npy") for job in self.job_folders(trial_id)]
+        predictions = [np.load(job / "test.npy") for job in self.model_folders(trial_id)]
         return combined(predictions, self.trials[trial_id].candidate.recipe.combine)
 
     def job_folders(self, trial_id: str) -> list[Path]:
         """Its folds, then its refits."""
         return [self.store.job(trial_id, job) for job in self.trials[trial_id].candidate.jobs(self.folds)]
+
+    def model_folders(self, trial_id: str) -> list[Path]:
+        """The jobs that predict new data. Forward folds know only the past, so just the best informed one does."""
+        jobs = self.job_folders(trial_id)
+        return (jobs[self.folds :] or jobs[:1]) if self.dataset.folds.split == "forward" else jobs
+
+    def sees_future(self, trial_id: str) -> bool:
+        candidate, inputs = self.trials[trial_id].candidate, self.dataset.problem.columns.inputs
+        return candidate.features.sees_future(inputs) or candidate.recipe.looks_ahead(self.store.code)
 
     def solved(self, trial_id: str) -> tuple[np.ndarray, np.ndarray] | None:
         """Which held-out and which test rows the trial solved from their inputs, if any."""
@@ -129,18 +144,18 @@ class Results:
             return None
         jobs = self.job_folders(trial_id)
         held_out = np.concatenate([np.load(job / "held_out_solved.npy") for job in jobs[: self.folds]])
-        test = np.logical_and.reduce([np.load(job / "test_solved.npy") for job in jobs])
+        test = np.logical_and.reduce([np.load(job / "test_solved.npy") for job in self.model_folders(trial_id)])
         return (held_out, test) if held_out.any() else None
 
     def score(self, held_out: np.ndarray) -> float:
         problem = self.dataset.problem
-        return problem.score(self.metric, self.truth, problem.finish(held_out))
+        return problem.score(self.metric, self.truth, problem.finish(held_out), self.weight)
 
     def scores(self, held_out: np.ndarray, solved: np.ndarray | None) -> Scores:
         problem, finished = self.dataset.problem, self.dataset.problem.finish(held_out)
 
         def by(codes: np.ndarray) -> dict[int, float]:
-            return problem.scores_by(self.metric, self.truth, finished, codes)
+            return problem.scores_by(self.metric, self.truth, finished, self.weight, codes)
 
         names, codes = self.dataset.strata(self.dataset.train)
         return Scores(
@@ -181,6 +196,7 @@ class Results:
             self._sweep_of[trial.id],
             self.latest.simulated,
             per=list(recipe.grouping.by) if recipe.grouping else [],
+            residual_of=recipe.base.learner.name if recipe.base else None,
             refits=trial.candidate.refits,
             reason=reason,
             peak_memory=max((job.peak_memory for job in jobs), default=None),

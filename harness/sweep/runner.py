@@ -1,7 +1,8 @@
-"""Advancing a sweep: finish the plan that is written down, then plan for any budget that was added."""
+"""Running the trials that a sweep has written down. What to write down is for a subclass to say."""
 
 import itertools
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -19,27 +20,27 @@ from harness.sweep.planning import SHORTEST_JOB, Planner
 from harness.sweep.pool import Pool
 from harness.sweep.preparation import Preparation
 from harness.sweep.progress import Progress
-from harness.sweep.records import Candidate, JobResult, Sweep, Trial, job_name, status_of
+from harness.sweep.records import Candidate, JobResult, Sweep, Trial, job_name
 from harness.sweep.results import Results
 from harness.sweep.store import Store
 
 HEARTBEAT = 1.0  # seconds; the most of its budget that a killed sweep is not charged for
-SPARE_SHARE = 0.15  # of the budget; with more than this left, the sweep looks for more to do
 LEAST_TO_REOPEN = 2.0  # seconds; with less, a finished sweep stays finished
 
 
 def closing_seconds(dataset: Dataset, trials: int, budget: float) -> float:
     """The time kept for stacking and for writing the submission and MLflow's last runs."""
     rows = int(dataset.train.scored.sum() + dataset.test.scored.sum())
-    stacking = 1.5 + 0.25 * dataset.fold_count + rows * trials * 3e-7
+    stacking = 1.5 + 0.25 * dataset.fold_count + rows * trials * len(dataset.problem.target_scale) * 3e-7
     return min(stacking, 0.06 * budget) + 0.3 + dataset.test.rows * 1e-6
 
 
 @dataclass
-class Runner:
+class Runner(ABC):
     store: Store
     sweep: Sweep
     experiment: Experiment
+    candidates: Sequence[Candidate]
     dataset: Dataset
     clock: Clock
     cores: int
@@ -68,30 +69,22 @@ class Runner:
         return bool(self._pending()) or self.clock.budget > sweep.planned_budget
 
     def advance(self, pool: Pool) -> None:
-        sweep, dispatcher = self.sweep, Dispatcher(pool, self.cores, self.experiment.file.memory, self._tick)
-        added_budget = self.clock.budget > sweep.planned_budget
-        unfinished = [trial.candidate for trial, _ in self._pending()]
-        self._prepare(dispatcher, self.experiment.candidates if added_budget else unfinished)
-        self._fit(dispatcher)
-        # Time is also left over when trials fail or converge early.
-        while added_budget or self.clock.left() > SPARE_SHARE * self.clock.budget:
-            before = len(sweep.trials), sweep.planned_folds
-            if sweep.trials:
-                self._extend_plan(added_budget)
-            else:
-                self._make_plan()
-            sweep.planned_budget, added_budget = max(sweep.planned_budget, self.clock.budget), False
-            self.store.save(sweep)
-            if (len(sweep.trials), sweep.planned_folds) == before:
-                break
-            short = "; a larger budget adds the others" if sweep.planned_folds < sweep.fold_count else ""
-            self._say(f"{len(sweep.trials)} trials on {sweep.planned_folds} of {sweep.fold_count} folds{short}")
-            self._prepare(dispatcher, [trial.candidate for trial, _ in self._pending()])
-            self._fit(dispatcher)
+        self._spend(Dispatcher(pool, self.cores, self.experiment.file.memory, self._tick))
+
+    @abstractmethod
+    def describe(self) -> list[str]:
+        """What a new sweep would run."""
+
+    @abstractmethod
+    def _spend(self, dispatcher: Dispatcher) -> None:
+        """Finish the plan that is written down, then plan for the time that is left."""
 
     def _left(self) -> float:
-        trials = max(len(self.experiment.candidates), len(self.sweep.trials))
+        trials = max(len(self.candidates), len(self.sweep.trials))
         return self.clock.left() - closing_seconds(self.dataset, trials, self.clock.budget)
+
+    def _cutoff(self, share: float = 1.0) -> float:
+        return time.monotonic() + share * self._left()
 
     def _tick(self, dispatcher: Dispatcher) -> None:
         if self.clock.spent() - self.sweep.spent >= HEARTBEAT:
@@ -107,64 +100,14 @@ class Runner:
     def _prepare(self, dispatcher: Dispatcher, candidates: Sequence[Candidate]) -> None:
         self.preparation.run(dispatcher, candidates, self._left())
 
-    def _make_plan(self) -> None:
-        sweep, candidates = self.sweep, self.experiment.candidates
-        ready = [candidate for candidate in candidates if not self.preparation.obstacle(candidate)]
-        folds, times = self.planner.first_round(ready, self._left()) if ready else (1, [])
-        sweep.planned_folds = sweep.scored_folds = folds
-        self._add_trials([(each, times[ready.index(each)] if each in ready else 0.0) for each in candidates])
-
-    def _extend_plan(self, added_budget: bool) -> None:
-        """Add the missing folds, then repeat the candidates that can use more time, with new seeds."""
-        sweep = self.sweep
-        sound = [trial for trial in sweep.trials if self._complete(trial, sweep.planned_folds)]
-        if not sound and not added_budget:
-            return
-        ready = [each for each in self.experiment.candidates if self._wants_more(each, added_budget)]
-        # A candidate with no model yet, or none with the time that it asks for, comes before more folds for the others.
-        served = [trial.candidate for trial in sound if trial.seconds >= (trial.candidate.fold_seconds or 0)]
-        owed = [each for each in ready if each not in served]
-        added, left = self.planner.added_folds(sound, owed, sweep.planned_folds, self._left())
-        sweep.planned_folds += added
-        if ready:
-            plan = zip(ready, self.planner.allowances(ready, sweep.planned_folds, left), strict=True)
-            self._add_trials([(each, span) for each, span in plan if span >= self._worth_running(each, added_budget)])
-
-    def _worth_running(self, candidate: Candidate, added_budget: bool) -> float:
-        """The least seconds a fold for which to repeat a candidate."""
-        trial = self._latest(candidate)
-        if trial is None or not self._complete(trial, self.sweep.scored_folds):
-            return SHORTEST_JOB
-        # Scraps of time would only add a weaker copy of each trial to a fair comparison.
-        return 0.5 * (self.planner.least(candidate) if added_budget else trial.seconds)
-
-    def _latest(self, candidate: Candidate) -> Trial | None:
-        return next((trial for trial in reversed(self.sweep.trials) if trial.candidate == candidate), None)
-
-    def _wants_more(self, candidate: Candidate, added_budget: bool) -> bool:
-        trial = self._latest(candidate)
-        if trial is None:
-            return not self.preparation.obstacle(candidate)
-        jobs = self._jobs(trial)
-        if (status := status_of(jobs)) != "finished":
-            return added_budget and status in ("timed_out", "pending") and not self.preparation.obstacle(candidate)
-        if candidate.steps:
-            return False
-        if candidate.seconds:
-            return added_budget and (trial.seconds < self.planner.least(candidate) - 0.01 or trial.was_cut(jobs))
-        return any(job and job.seconds > 0.3 * job.allowed_seconds for job in jobs)
-
-    def _add_trials(self, plan: list[tuple[Candidate, float]]) -> None:
-        sweep = self.sweep
-        for candidate, seconds in plan:
-            seed = sweep.seed + (0 if candidate.seconds or candidate.steps else 1000 * sweep.rounds)
-            # An equal trial is reused, unless an interruption left it less time than its name stands for.
-            attempts = (make_trial(sweep, candidate, seed, seconds, attempt) for attempt in itertools.count())
-            trial = next(each for each in attempts if not each.was_cut(self._jobs(each)))
-            if all(trial.id != known.id for known in sweep.trials):
-                sweep.trials.append(trial)
-                self.store.forget_failures(trial.id)
-        sweep.rounds += 1
+    def _add_trial(self, candidate: Candidate, seed: int, seconds: float) -> Trial:
+        # An equal trial is reused, unless an interruption left it less time than its name stands for.
+        attempts = (make_trial(self.sweep, candidate, seed, seconds, attempt) for attempt in itertools.count())
+        trial = next(each for each in attempts if not each.was_cut(self._jobs(each)))
+        if all(trial.id != known.id for known in self.sweep.trials):
+            self.sweep.trials.append(trial)
+            self.store.forget_failures(trial.id)
+        return trial
 
     def _fit(self, dispatcher: Dispatcher) -> None:
         for trial, fold in self._pending():
@@ -177,7 +120,7 @@ class Runner:
         threads = thread_counts([trial.seconds for trial, _ in pending], self.cores)
         requests = [self._request(trial, fold, count) for (trial, fold), count in zip(pending, threads, strict=True)]
         by_name = {request.job.name: job for request, job in zip(requests, pending, strict=True)}
-        for outcome in dispatcher.run(requests, time.monotonic() + self._left(), share_time=True):
+        for outcome in dispatcher.run(requests, self._cutoff(), share_time=True):
             trial, fold = by_name[outcome.job.name]
             result, earlier = outcome.result, outcome.job.arguments["seconds_saved"]
             if result.status != "finished":  # a trial with a job missing is never ranked
@@ -204,7 +147,7 @@ class Runner:
         elif self._complete(trial, self.sweep.planned_folds):
             results = Results(self.store, [self.sweep], folds=self.sweep.planned_folds)
             entry = results.entry(trial)
-            detail = entry.reason if entry.score is None else f"{entry.metric} {entry.score:.4f}"
+            detail = entry.reason if entry.score is None else f"{entry.metric} {entry.score:#.4g}"
             self._say(f"{trial.id} {entry.status}: {detail}")
         else:
             self._say(f"{trial.id} {job_name(fold)} done in {result.seconds:.1f} s")
@@ -219,7 +162,7 @@ class Runner:
             "folds_id": self.sweep.folds_id,
             "trial": asdict(trial),
             "fold": fold,
-            "loss": self.experiment.metric.load().loss,
+            "loss": self.sweep.metric.load().loss,
             "device": self.experiment.file.device,
             "seconds_saved": saved,
         }

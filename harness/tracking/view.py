@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from harness.data.table import write_table
 from harness.files import digest, read_json, write_json
-from harness.stacking.outputs import Winner, write_out_of_fold, write_submission
+from harness.stacking.outputs import Winner, out_of_fold_table, submission_table
 from harness.sweep.records import Stack, Sweep, Trial
 from harness.sweep.results import Entry, Results
 from harness.sweep.store import Store
@@ -68,7 +69,11 @@ def sweep_view(store: Store, sweep: Sweep) -> list[RunView]:
         status=_RUN_STATUS.get(state, "FAILED"),
         started=sweep.created,
         ended=sweep.touched,
-        params={"task": sweep.task.name, "metric": results.metric.name, "seed": str(sweep.seed)},
+        params={
+            "task": sweep.task.name if sweep.task else "own",
+            "metric": results.metric.name,
+            "seed": str(sweep.seed),
+        },
         tags=_data_tags(results) | {"budget_seconds": f"{sweep.budget:g}", "best": best.trial if best else ""},
         metrics=(_scores(best) if best else {}) | {"seconds": sweep.spent},
         artifacts=artifacts,
@@ -85,9 +90,13 @@ def _trial_view(results: Results, trial: Trial, entry: Entry) -> RunView:
         "learner": entry.learner,
         "features": entry.features,
         "per": ", ".join(entry.per),
+        "residual_of": entry.residual_of or "",
         "seed": trial.seed,
         "refits": candidate.refits,
-        **{key: getattr(candidate.recipe, key) for key in ("seeds", "combine", "pseudo_labels", "solved_labels")},
+        **{
+            key: getattr(candidate.recipe, key)
+            for key in ("seeds", "combine", "pseudo_labels", "solved_labels", "causal", "select")
+        },
         "allowance": f"{candidate.steps} steps" if candidate.steps else f"{trial.seconds:g} s a fold",
         **{f"settings.{_key(name)}": value for name, value in candidate.recipe.settings.items()},
     }
@@ -143,8 +152,9 @@ def _stack_view(results: Results, stack: Stack) -> RunView:
 
 
 def _write_predictions(results: Results, winner: Winner, folder: Path) -> None:
-    write_out_of_fold(results, winner, folder / "predictions" / "out_of_fold.parquet")
-    write_submission(results, winner, folder / "predictions" / "test.parquet")
+    write_table(folder / "predictions" / "out_of_fold.parquet", out_of_fold_table(results, winner))
+    if results.dataset.test.rows:
+        write_table(folder / "predictions" / "test.parquet", submission_table(results, winner))
 
 
 def _data_tags(results: Results) -> dict[str, str]:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from harness.data.sequences import combinations
+from harness.data.sequences import strata
 from harness.learners.base import Examples
 from harness.learners.neural import hiding
 from harness.learners.neural.scaling import Scaling
@@ -34,13 +34,13 @@ class Batches:
     def __init__(self, data: Examples, scaling: Scaling, device: torch.device, synthetic: bool = False) -> None:
         lengths, rows = scaling.reach(data)
         self.offsets, self.scored = np.concatenate([[0], np.cumsum(lengths)]), data.scored[rows]
-        self.strata = combinations(data.constants, len(data))[1]
+        self.strata = strata(data.constants, len(data))[1]
         self.device, self.solution, self.synthetic = device, data.solution, synthetic
         self.solved = scaling.targets(data.solved()[rows]) if data.solution else None
         y = np.zeros((len(self.scored), len(scaling.target_centre)), dtype=np.float32)
         if data.target.size:
             y[self.scored] = scaling.targets(data.target[data.scored])
-        columns = scaling.inputs(data, rows), y, self.scored[:, None].astype(np.float32)
+        columns = scaling.inputs(data, rows), y, data.weights()[rows, None].astype(np.float32)
         self.columns = [torch.from_numpy(each) for each in columns]
         with contextlib.suppress(torch.OutOfMemoryError):  # then each batch is sent over as it is needed
             self.columns = [each.to(device) for each in self.columns]
@@ -48,6 +48,9 @@ class Batches:
     @property
     def inputs(self) -> int:
         return self.columns[0].shape[1] + 1 + (hiding.added_inputs(self.solution.targets) if self.solution else 0)
+
+    def windows(self, size: int, stride: int, random: np.random.Generator | None = None) -> Windows:
+        return Windows.covering(self.offsets, size, stride, random).with_any(self.scored)
 
     def take(self, windows: Windows, steps: int, padded: bool, random: np.random.Generator | None = None) -> Batch:
         """With `random`, a batch to train on."""

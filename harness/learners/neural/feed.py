@@ -26,8 +26,7 @@ class Stream:
         batches = self.batches()
         if not self.order:
             random = np.random.default_rng([*seed, self.epoch])
-            windows = Windows.covering(batches.offsets, window, window, random).with_any(batches.scored)
-            self.order = windows.shuffled(count, random)
+            self.order = batches.windows(window, window, random).shuffled(count, random)
             return self.next(count, window, seed)  # a restored stream may stand at the end of its pass
         self.taken += 1
         return batches, self.order[self.taken - 1]

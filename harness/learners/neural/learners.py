@@ -24,7 +24,9 @@ class SequenceNet(Learner):
         if head == "grid" and setup.grid is None:
             raise InputError('head = "grid" needs a task with a grid, and labels that lie on it. Use head = "bins".')
         if head == "classes" and not setup.probabilities:
-            raise InputError('head = "classes" needs a task whose target_kind is "probabilities".')
+            raise InputError('head = "classes" needs a target of classes or of probabilities.')
+        if setup.loss == "log" and head not in ("auto", "classes"):
+            raise InputError(f'head = "{head}" cannot train on log loss. Leave it out.')
         if self.settings.synthetic and setup.synthesiser is None:
             raise InputError("synthetic needs a task with a synthesiser. Leave it out.")
 

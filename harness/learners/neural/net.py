@@ -48,9 +48,9 @@ def head_values(train: Examples, scaling: Scaling, settings: NetSettings, setup:
 class Net(nn.Module):
     def __init__(self, body: str, blueprint: Blueprint, settings: NetSettings, setup: Setup) -> None:
         super().__init__()
-        self.blueprint = blueprint
-        self.front = layers.Front(blueprint.inputs, blueprint.width // 4, settings.kernels)
-        self.body = _body(body, self.front.width, blueprint.width, settings)
+        self.blueprint, self.causal = blueprint, setup.causal
+        self.front = layers.Front(blueprint.inputs, blueprint.width // 4, settings.kernels, setup.causal)
+        self.body = _body(body, self.front.width, blueprint.width, settings, setup.causal)
         self.head = _head(blueprint, settings, setup)
         self.last = nn.Linear(blueprint.width, self.head.outputs)
 
@@ -85,13 +85,13 @@ def from_bytes(data: bytes) -> dict[str, Any]:
     return torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
 
 
-def _body(name: str, features: int, width: int, settings: Any) -> nn.Module:
+def _body(name: str, features: int, width: int, settings: Any, causal: bool) -> nn.Module:
     if name == "transformer":
-        return transformer.Encoder(features, width, settings.blocks, settings.attention_heads, settings.dropout)
+        return transformer.Encoder(features, width, settings.blocks, settings.attention_heads, settings.dropout, causal)
     if name == "unet":
-        return unet.UNet(features, width, settings.blocks, settings.dropout)
+        return unet.UNet(features, width, settings.blocks, settings.dropout, causal)
     stack = recurrent.Residual if settings.residual else recurrent.Plain
-    return stack(name, features, width, settings.blocks, settings.dropout)
+    return stack(name, features, width, settings.blocks, settings.dropout, causal)
 
 
 def _head(blueprint: Blueprint, settings: NetSettings, setup: Setup) -> heads.Head:
@@ -99,7 +99,7 @@ def _head(blueprint: Blueprint, settings: NetSettings, setup: Setup) -> heads.He
     if blueprint.head == "values":
         return heads.Values(targets)
     if blueprint.head == "classes":
-        return heads.Classes(targets, cross_entropy=settings.loss == "auto")
+        return heads.Classes(targets, cross_entropy=settings.loss == "auto" and setup.loss == "log")
     median = settings.loss != "l2" and (settings.loss != "auto" or setup.loss == "l1")
     smoothing = settings.smoothing if median else 0  # among uneven bins it would move the mean
     return heads.Distribution(torch.tensor(blueprint.values), smoothing, median, blueprint.head == "bins")

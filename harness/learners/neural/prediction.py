@@ -12,7 +12,7 @@ from harness.learners.neural.hardware import choose_device
 from harness.learners.neural.net import Net
 from harness.learners.neural.settings import NetSettings
 from harness.learners.neural.windows import Windows
-from harness.metrics import Loss, mean_loss
+from harness.metrics import LOG_LOSS, Loss, mean_loss
 
 BATCH_ROWS = {"cpu": 4096, "cuda": 65_536}
 SAMPLE_ROWS = 20_000
@@ -23,11 +23,16 @@ def predict_saved(body: str, data: Examples, settings: NetSettings, setup: Setup
     device = choose_device(setup)
     net = Net.load(body, model, settings, setup).to(device)
     batches, scaling = Batches(data, net.blueprint.scaling, device), net.blueprint.scaling
-    return scaling.restore(predict(net, batches, overlapping(batches, settings.window))[batches.scored])
+    return scaling.restore(predict(net, batches, overlapping(net, batches, settings.window))[batches.scored])
 
 
-def overlapping(batches: Batches, window: int) -> Windows:
-    return Windows.covering(batches.offsets, window, window // 2, None).with_any(batches.scored)
+def overlapping(net: Net, batches: Batches, window: int) -> Windows:
+    if not net.causal:
+        return batches.windows(window, window // 2)
+    windows = Windows.marching(batches.offsets, window, window // 2)
+    # The window before a short one holds all of its rows, with a longer past.
+    opening = windows.starts == batches.offsets[windows.sequences]
+    return windows[(windows.lengths > window // 2) | opening].with_any(batches.scored)
 
 
 def predict(net: Net, batches: Batches, windows: Windows) -> np.ndarray:
@@ -46,26 +51,37 @@ def predict(net: Net, batches: Batches, windows: Windows) -> np.ndarray:
             batch_rows = len(part) // 2 * steps
             continue
         rows, real = part.rows(steps)
-        # A window counts most in its middle, where the net sees furthest both ways.
-        taper = np.minimum(np.arange(1, steps + 1), part.lengths[:, None] - np.arange(steps))[real]
-        np.add.at(total, rows[real], values[real] * taper[:, None])
-        np.add.at(weights, rows[real], taper)
+        if net.causal:  # a row's prediction is that of the window in which it has the longest past
+            rows, values, past = rows[real], values[real], np.nonzero(real)[1] + 1
+            np.maximum.at(weights, rows, past)
+            longest = past == weights[rows]
+            total[rows[longest]] = values[longest] * past[longest, None]
+        else:  # a window counts most in its middle, where the net sees furthest both ways
+            taper = np.minimum(np.arange(1, steps + 1), part.lengths[:, None] - np.arange(steps))[real]
+            np.add.at(total, rows[real], values[real] * taper[:, None])
+            np.add.at(weights, rows[real], taper)
         windows = windows[len(part) :]
     return total / np.maximum(weights, 1)[:, None]
 
 
 def sample_loss(net: Net, batches: Batches, window: int, loss: Loss) -> float:
     """In scaled units, on the same few windows each time."""
-    windows = Windows.covering(batches.offsets, window, window, None).with_any(batches.scored)
+    windows = batches.windows(window, window)
     sample = windows[:: 1 + windows.lengths.sum() // SAMPLE_ROWS]
     rows, real = sample.rows(window)
     rows = rows[real & batches.scored[rows]]
-    return float(mean_loss(loss, predict(net, batches, sample)[rows] - batches.columns[1].cpu().numpy()[rows]))
+    guess, truth, weight = (
+        predict(net, batches, sample)[rows],
+        *(each[rows].cpu().numpy() for each in batches.columns[1:]),
+    )
+    if loss == "log":
+        return LOG_LOSS.measure(truth, guess, weight[:, 0])
+    return float(mean_loss(loss, guess - truth, 0, weight[:, 0]).mean())
 
 
 def seconds_a_scored_row(net: Net, batches: Batches, window: int) -> float:
     """To prepare and predict sequences like these, from one full batch of them."""
-    windows = overlapping(batches, window)
+    windows = overlapping(net, batches, window)
     sample = windows[np.arange(int(BATCH_ROWS[batches.device.type] / windows.lengths.mean()) + 1) % len(windows)]
     predict(net, batches, sample[:1])  # the first call also loads kernels
     began = time.monotonic()

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from harness.data.sequences import steps_of
 from harness.learners.base import Examples
 
 SAMPLE_ROWS = 100_000
@@ -21,7 +22,7 @@ class Scaling:
     @classmethod
     def fit(cls, train: Examples, lookahead: int, scale_targets: bool) -> "Scaling":
         horizon = int(_scored_lengths(train).max()) + lookahead
-        rows = np.flatnonzero(_steps(train) < horizon)
+        rows = np.flatnonzero(steps_of(train.offsets) < horizon)
         if len(rows) > SAMPLE_ROWS:
             rows = np.sort(np.random.default_rng(0).choice(rows, SAMPLE_ROWS, replace=False))
         x, y = np.ma.masked_invalid(_features(train, rows).astype(np.float64)), train.target[train.scored]
@@ -34,7 +35,7 @@ class Scaling:
     def reach(self, data: Examples) -> tuple[np.ndarray, np.ndarray]:
         """How many steps of each sequence the net reads, and a mask of those rows."""
         lengths = np.minimum(np.diff(data.offsets), np.maximum(_scored_lengths(data), self.horizon))
-        return lengths, _steps(data) < data.per_row(lengths)
+        return lengths, steps_of(data.offsets) < data.per_row(lengths)
 
     def inputs(self, data: Examples, rows: np.ndarray) -> np.ndarray:
         x = _features(data, rows)
@@ -59,9 +60,5 @@ def _reciprocal(spread: list[float]) -> np.ndarray:
     return np.array([1 / value if value else 0.0 for value in spread])
 
 
-def _steps(data: Examples) -> np.ndarray:
-    return np.arange(len(data.scored)) - data.per_row(data.offsets[:-1])
-
-
 def _scored_lengths(data: Examples) -> np.ndarray:
-    return np.maximum.reduceat((_steps(data) + 1) * data.scored, data.offsets[:-1])
+    return np.maximum.reduceat((steps_of(data.offsets) + 1) * data.scored, data.offsets[:-1])

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from harness.data.sequences import steps_of
+
 SORTED_BATCHES = 16  # are made at a time from windows sorted by length, so that they hold little padding
 
 
@@ -21,9 +23,16 @@ class Windows:
         shift = np.where(spare > 0, random.integers(stride, size=len(spare)), 0) if random else np.zeros_like(spare)
         counts = 1 + -(-(spare + shift) // stride)
         sequences = np.repeat(np.arange(len(lengths)), counts)
-        number = np.arange(counts.sum()) - (np.cumsum(counts) - counts)[sequences]
-        starts = np.clip(number * stride - shift[sequences], 0, spare[sequences])
+        starts = np.clip(steps_of(np.cumsum([0, *counts])) * stride - shift[sequences], 0, spare[sequences])
         return cls(sequences, offsets[sequences] + starts, np.minimum(lengths, size)[sequences])
+
+    @classmethod
+    def marching(cls, offsets: np.ndarray, size: int, stride: int) -> "Windows":
+        """One from every `stride`th row, so that which of them hold a row does not depend on how many rows follow."""
+        counts = -(-np.diff(offsets) // stride)
+        sequences = np.repeat(np.arange(len(counts)), counts)
+        starts = offsets[sequences] + stride * steps_of(np.cumsum([0, *counts]))
+        return cls(sequences, starts, np.minimum(offsets[sequences + 1] - starts, size))
 
     def __len__(self) -> int:
         return len(self.starts)

@@ -23,9 +23,9 @@ def blank_padding(x: Tensor, real: Tensor | None) -> Tensor:
 class Convolution(nn.Module):
     """Over steps. It reads zeros past a sequence's end, whether the batch ends there or is padded."""
 
-    def __init__(self, inputs: int, outputs: int, size: int) -> None:
+    def __init__(self, inputs: int, outputs: int, size: int, causal: bool) -> None:
         super().__init__()
-        self.margins = size // 2, (size - 1) // 2
+        self.margins = (size - 1, 0) if causal else (size // 2, (size - 1) // 2)
         self.filters = nn.Conv1d(inputs, outputs, size)
 
     def forward(self, x: Tensor, real: Tensor | None) -> Tensor:
@@ -35,9 +35,9 @@ class Convolution(nn.Module):
 class Front(nn.Module):
     """The inputs, and beside them features learned by convolutions of several sizes."""
 
-    def __init__(self, features: int, channels: int, sizes: Sequence[int]) -> None:
+    def __init__(self, features: int, channels: int, sizes: Sequence[int], causal: bool) -> None:
         super().__init__()
-        self.branches = nn.ModuleList(Convolution(features, channels, size) for size in sizes)
+        self.branches = nn.ModuleList(Convolution(features, channels, size, causal) for size in sizes)
         self.width = features + channels * len(sizes)
 
     def forward(self, x: Tensor, real: Tensor | None) -> Tensor:

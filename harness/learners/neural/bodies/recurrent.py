@@ -1,4 +1,4 @@
-"""Stacks of bidirectional LSTMs or GRUs. Inside them steps come first, as the kernels want."""
+"""Stacks of LSTMs or GRUs, which read both ways unless causal. Inside them steps come first, as the kernels want."""
 
 import torch
 from torch import Tensor, nn
@@ -6,13 +6,15 @@ from torch import Tensor, nn
 from harness.learners.neural.bodies.layers import Gated, embedding, reverse
 
 
-class BothWays(nn.Module):
-    def __init__(self, cell: str, inputs: int, hidden: int) -> None:
+class Recurrence(nn.Module):
+    def __init__(self, cell: str, inputs: int, hidden: int, causal: bool) -> None:
+        """It has `hidden` units each way, or twice as many forwards."""
         super().__init__()
-        self.layer = (nn.LSTM if cell == "lstm" else nn.GRU)(inputs, hidden, bidirectional=True)
+        kind = nn.LSTM if cell == "lstm" else nn.GRU
+        self.layer = kind(inputs, 2 * hidden) if causal else kind(inputs, hidden, bidirectional=True)
 
     def forward(self, x: Tensor, real: Tensor | None) -> Tensor:
-        if real is None:
+        if real is None or not self.layer.bidirectional:
             return self.layer(x)[0]
         # One direction at a time, since packed sequences lose the fast CPU kernels and cannot be captured in a graph.
         weights = list(self.layer.parameters())
@@ -30,9 +32,11 @@ class BothWays(nn.Module):
 class Plain(nn.Module):
     """Layer upon layer, with `width` units in each direction."""
 
-    def __init__(self, cell: str, features: int, width: int, blocks: int, dropout: float) -> None:
+    def __init__(self, cell: str, features: int, width: int, blocks: int, dropout: float, causal: bool) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(BothWays(cell, 2 * width if depth else features, width) for depth in range(blocks))
+        self.layers = nn.ModuleList(
+            Recurrence(cell, 2 * width if depth else features, width, causal) for depth in range(blocks)
+        )
         self.dropout = nn.Dropout(dropout)
         self.outlet = nn.Sequential(nn.Linear(2 * width, width), nn.SELU())
 
@@ -44,11 +48,11 @@ class Plain(nn.Module):
 
 
 class _Block(nn.Module):
-    def __init__(self, cell: str, width: int, dropout: float) -> None:
+    def __init__(self, cell: str, width: int, dropout: float, causal: bool) -> None:
         super().__init__()
         # Half the width each way: the recurrence is the slow part, and twice the steps are worth more.
         hidden = width // 2
-        self.recurrence, self.norm = BothWays(cell, width, hidden), nn.LayerNorm(2 * hidden)
+        self.recurrence, self.norm = Recurrence(cell, width, hidden, causal), nn.LayerNorm(2 * hidden)
         self.mix = Gated(2 * hidden + width, width, dropout)
 
     def forward(self, x: Tensor, real: Tensor | None) -> Tensor:
@@ -56,10 +60,10 @@ class _Block(nn.Module):
 
 
 class Residual(nn.Module):
-    def __init__(self, cell: str, features: int, width: int, blocks: int, dropout: float) -> None:
+    def __init__(self, cell: str, features: int, width: int, blocks: int, dropout: float, causal: bool) -> None:
         super().__init__()
         self.embed = embedding(features, width)
-        self.blocks = nn.ModuleList(_Block(cell, width, dropout) for _ in range(blocks))
+        self.blocks = nn.ModuleList(_Block(cell, width, dropout, causal) for _ in range(blocks))
 
     def forward(self, x: Tensor, real: Tensor | None) -> Tensor:
         x = self.embed(x.transpose(0, 1).contiguous())

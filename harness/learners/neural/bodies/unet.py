@@ -10,10 +10,10 @@ SIZE = 3
 
 
 class _Stage(nn.Module):
-    def __init__(self, inputs: int, width: int, dropout: float) -> None:
+    def __init__(self, inputs: int, width: int, dropout: float, causal: bool) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(inputs)  # of each step alone: statistics over steps would see the padding
-        self.first, self.second = Convolution(inputs, width, SIZE), Convolution(width, width, SIZE)
+        self.first, self.second = Convolution(inputs, width, SIZE, causal), Convolution(width, width, SIZE, causal)
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, x: Tensor, real: Tensor | None) -> Tensor:
@@ -27,19 +27,21 @@ def _halve(x: Tensor, real: Tensor | None) -> tuple[Tensor, Tensor | None]:
 
 
 class UNet(nn.Module):
-    def __init__(self, features: int, width: int, levels: int, dropout: float) -> None:
+    def __init__(self, features: int, width: int, levels: int, dropout: float, causal: bool) -> None:
         super().__init__()
+        self.causal = causal
         self.embed = embedding(features, width)
-        self.down = nn.ModuleList(_Stage(width, width, dropout) for _ in range(levels))
-        self.bottom = _Stage(width, width, dropout)
-        self.up = nn.ModuleList(_Stage(2 * width, width, dropout) for _ in range(levels))
+        self.down = nn.ModuleList(_Stage(width, width, dropout, causal) for _ in range(levels))
+        self.bottom = _Stage(width, width, dropout, causal)
+        self.up = nn.ModuleList(_Stage(2 * width, width, dropout, causal) for _ in range(levels))
 
     def forward(self, x: Tensor, real: Tensor | None) -> Tensor:
         x, skips = self.embed(x), []
         for stage in self.down:
             x = x + stage(x, real)
             skips.append((x, real))
-            x, real = _halve(x, real)
+            # A causal pair is a step and the one before it, not the one after.
+            x, real = _halve(functional.pad(x, (0, 0, 1, -1)) if self.causal else x, real)
         x = x + self.bottom(x, real)
         for stage in self.up:
             skip, real = skips.pop()

@@ -1,0 +1,77 @@
+"""Choosing the folds that suit the data and the user's wishes."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from harness.data.folds import Folds, Split, blocks, deal, forward
+from harness.data.reading import Order
+from harness.data.schema import Columns
+from harness.data.sequences import Sequences, combinations, strata
+from harness.errors import InputError
+
+FOLDS, MOST_FOLDS = 5, 100
+
+
+@dataclass(frozen=True)
+class Validation:
+    folds: int | list[str] | None = None  # a count, or the columns whose values are the folds
+    seed: int = 0
+    split: Split | Literal["auto"] = "auto"
+    gap: int | None = None
+
+    @property
+    def columns(self) -> list[str]:
+        return self.folds if isinstance(self.folds, list) else []
+
+    def of(self, train: Sequences, order: Order, columns: Columns) -> Folds:
+        useful = np.logical_or.reduceat(train.scored, train.offsets[:-1])
+        units, path = len(np.unique(train.groups[useful])), order.table.path
+        if self.columns and self.split in ("blocks", "forward"):
+            raise InputError(f"--split {self.split} needs a number of --folds, not a column.")
+        if self.columns:
+            return _whole(train, self._by_columns(train, order, columns, useful))
+
+        if self.split == "sequences" or (self.split == "auto" and (units > 1 or columns.group)):
+            count = self.folds if isinstance(self.folds, int) else int(np.clip(units, 2, FOLDS))
+            if units < count:
+                raise InputError(
+                    f"{path}: {count} folds need as many labelled values of "
+                    f"{columns.group or ', '.join(columns.keys) or 'a --sequence'!r}, and it has {units}. "
+                    "Add data, lower --folds, or use --split blocks."
+                )
+            kinds = strata(train.first_values(columns.constants), len(train))[1]
+            # Groups without labels are dealt last, so that they cannot fill a fold on their own.
+            kinds = np.where(np.isin(train.groups, train.groups[useful]), kinds, kinds.max() + 1)
+            return _whole(train, deal(train.groups, kinds, count, self.seed))
+
+        count = self.folds if isinstance(self.folds, int) else FOLDS
+        if self.split == "forward":
+            folds = forward(train.scored, train.offsets, train.inputs[columns.time], count, self.gap)
+        else:
+            folds = blocks(train.scored, train.offsets, count, self.seed, self.gap)
+        for fold in range(count):
+            if not (
+                (train.scored & folds.held_out(fold)).any() and train.scored[~folds.hidden(fold, train.offsets)].any()
+            ):
+                raise InputError(
+                    f"{path} has too few labelled times for {count} folds in time with a gap of {folds.gap} steps. "
+                    "Add data, or lower --folds or --gap."
+                )
+        return folds
+
+    def _by_columns(self, train: Sequences, order: Order, columns: Columns, useful: np.ndarray) -> np.ndarray:
+        assignment = combinations({name: order.codes(name) for name in self.columns}, len(train))[1]
+        path, column, count = order.table.path, ",".join(self.columns), int(assignment.max()) + 1
+        if not 2 <= count <= MOST_FOLDS:
+            raise InputError(f"{path}: column {column!r} makes {count} folds. It must make 2 to {MOST_FOLDS}.")
+        if len(np.unique(assignment[useful])) < count:
+            raise InputError(f"{path}: a value of {column!r} has no scored row, so its fold cannot be scored.")
+        if len(np.unique(train.groups * count + assignment)) > len(np.unique(train.groups)):
+            raise InputError(f"{path}: column {column!r} splits a value of {columns.group!r} between folds.")
+        return assignment
+
+
+def _whole(train: Sequences, assignment: np.ndarray) -> Folds:
+    return Folds("sequences", train.per_row(assignment.astype(np.int8)))

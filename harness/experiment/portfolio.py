@@ -1,0 +1,102 @@
+"""What to try on unknown data, when the experiment lists no trials."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from harness.data.dataset import Dataset
+from harness.features.automatic import MANY_SEQUENCES
+from harness.features.sets import FeatureSet
+
+MOST_FEATURES, SELECTED = 220, 128  # a wider set is narrowed inside each fold
+
+Space = dict[str, tuple[float, float]]  # the bounds of each setting, which is searched on a logarithmic scale
+Standing = Mapping[str, float]  # each family's least error so far, over the least of all
+
+
+@dataclass(frozen=True)
+class Family:
+    name: str
+    trial: dict[str, Any]  # as in an experiment file
+    stage: Literal["baseline", "screening", "follow-up"]
+    seconds: float  # the least for a fold that tells whether it is any good
+    growth: float = 0.0  # its error tends to fall with its time to this power
+    starts: tuple[dict[str, Any], ...] = ({},)  # settings to screen; the first is the cheapest
+    space: Space = field(default_factory=dict)
+    search_seconds: float = 0.0  # the least for a fold that tells good settings from bad
+    worth_trying: Callable[[Standing], bool] = lambda standing: True
+
+
+def portfolio(dataset: Dataset, sets: Mapping[str, FeatureSet]) -> list[Family]:
+    rows, numbers = int(dataset.train.scored.sum()), not dataset.problem.has_classes
+    targets, cost = len(dataset.problem.columns.outputs), rows + int(dataset.test.scored.sum()) / 4
+    bounded = min(cost, 1_500_000)
+
+    def on(learner: str, features: str, **keys: Any) -> dict[str, Any]:
+        wide = len(sets[features].formulas) > MOST_FEATURES
+        return {"learner": learner, "features": features, **({"select": SELECTED} if wide else {}), **keys}
+
+    def near(name: str, times: float) -> Callable[[Standing], bool]:
+        return lambda standing: standing.get(name, float("inf")) <= times
+
+    tree_seconds, net_seconds = 1 + cost * targets / 100_000, 3.5 + cost / 40_000
+    trees: Space = {
+        "num_leaves": (4, 512),
+        "min_data_in_leaf": (2, 500),
+        "feature_fraction": (0.1, 1.0),
+        "learning_rate": (0.02, 0.3),
+    }
+    lightgbm = on(
+        "lightgbm", "auto", settings={"extra_trees": False, "num_leaves": 31, "learning_rate": 0.1, "max_bin": 63}
+    )
+    # With few sequences, a net would use the features of whole ones, and of the future, to tell them apart.
+    net_features = "auto" if len(dataset.train) >= MANY_SEQUENCES or not numbers else "slow"
+    net: dict[str, Any] = {
+        "space": {"weight_decay": (0.02, 2.0), "window": (32, 1024), "blocks": (1, 4)},
+        "search_seconds": 3 + rows / 5_000,
+    }
+    families = [
+        Family("constant", {"learner": "constant", "features": "signals", "steps": 1}, "baseline", 0.5 + cost / 1e6),
+        Family("lightgbm", lightgbm, "screening" if numbers else "baseline", tree_seconds, 0.04, space=trees),
+        Family("lstm", on("lstm", net_features), "screening", net_seconds, 0.2, **net),
+        Family(
+            "flaml", on("flaml", "auto"), "follow-up", 2 + 2 * tree_seconds, 0.05, worth_trying=near("lightgbm", 1.2)
+        ),
+        Family(
+            "mljar",
+            on("mljar", "auto"),
+            "follow-up",
+            5 * targets + 3 * tree_seconds,
+            0.05,
+            worth_trying=near("lightgbm", 1.1),
+        ),
+    ]
+    if not numbers:
+        return [
+            *families,
+            Family(
+                "unet", on("unet", net_features), "follow-up", net_seconds, 0.15, worth_trying=near("lstm", 1.2), **net
+            ),
+        ]
+
+    ridge_seconds, state_seconds = 2 + bounded / 50_000, 1.5 + bounded / 50_000
+    families += [
+        Family("ridge", {"learner": "ridge", "features": "slow", "refits": 1}, "baseline", ridge_seconds),
+        Family(
+            "state_space",
+            {"learner": "state_space", "features": "signals"},
+            "screening",
+            state_seconds,
+            0.12,
+            ({"states": 4}, {"states": 9}),
+            {"states": (2, 32), "hidden": (4, 32), "decay": (0.2, 100.0)},
+        ),
+    ]
+    for base, seconds, lead in (("ridge", ridge_seconds, 1.7), ("state_space", 2 * state_seconds, 1.15)):
+        worth_trying = near(base, lead)
+        correcting, trial = on("lstm", net_features, residual_of=base), lightgbm | {"residual_of": base}
+        families += [
+            Family(f"lstm on {base}", correcting, "follow-up", seconds + net_seconds, 0.1, worth_trying=worth_trying),
+            Family(f"lightgbm on {base}", trial, "follow-up", seconds + tree_seconds, 0.02, worth_trying=worth_trying),
+        ]
+    return families

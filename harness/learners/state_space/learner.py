@@ -1,0 +1,40 @@
+"""The state-space model as a learner. It imports numba only once it works."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from harness.errors import InputError
+from harness.learners.base import Allowance, Examples, Learner, Output, positive
+
+
+class StateSpace(Learner):
+    @dataclass(frozen=True)
+    class Settings:
+        states: int = positive(4, le=64)
+        hidden: int = positive(10, le=128)
+        decay: float = positive(3.0)
+        jolt: float = field(default=0.4, metadata={"ge": 0, "le": 0.9})
+        free_start: bool = True
+
+    preload = ("harness.learners.state_space.fitting",)
+    libraries = ("numba", "scipy")
+
+    @staticmethod
+    def least_seconds(rows: int) -> float:
+        return 1.5 + min(rows, 1_500_000) / 60_000
+
+    def check(self) -> None:
+        if self.setup.loss == "log":
+            raise InputError("it predicts numbers, and cannot train on log loss.")
+
+    def fit(self, train: Examples, allowance: Allowance, output: Output) -> None:
+        from harness.learners.state_space import fitting
+
+        fitting.fit(train, self.settings, self.setup, allowance, output)
+
+    def predict(self, data: Examples, model: Path) -> np.ndarray:
+        from harness.learners.state_space import fitting
+
+        return fitting.predict(data, self.setup, model)
