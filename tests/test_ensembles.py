@@ -103,7 +103,7 @@ def test_a_killed_net_goes_on_from_its_checkpoint_for_the_time_that_it_is_owed(h
     ("task", "setting", "message"),
     [
         ("MOTOR", 'head = "grid"', "needs a task with a grid"),
-        ("MOTOR", 'head = "classes"', "target_kind"),
+        ("MOTOR", 'head = "classes"', "a target of classes"),
         ("MOTOR", "synthetic = 0.5", "needs a task with a synthesiser"),
         ("MOTOR", "kernels = [3, 0]", "kernels: each size"),
         ("POSTURE", "mixup = 2", "settings.mixup: Input should be less than or equal to 1"),

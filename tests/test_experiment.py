@@ -43,7 +43,7 @@ PLAIN = 'learner = "lightgbm"\n'
         (TOP + "format = 2", PLAIN, "has format 2"),
         (TOP + '[features.a]\ninclude = "a"', PLAIN + 'features = "a"', "'a' includes itself"),
         (TOP + '[features.a]\nformulas.b = "u_inn"', PLAIN, "features.a.formulas.b: 'u_inn' is not an input"),
-        ("", PLAIN, "task: this key is required"),
+        ("", PLAIN, "train or task: one of these keys is required"),
         ("task = ventilator", PLAIN, "is not TOML"),
     ],
 )

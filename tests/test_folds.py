@@ -39,7 +39,7 @@ def test_a_column_can_give_the_folds(breaths):
 
 
 @pytest.mark.parametrize(
-    ("folds", "message"), [(500, "has 120"), (["u_out"], "constant within"), (["site"], "no column")]
+    ("folds", "message"), [(100, "has 60"), (["u_out"], "constant within"), (["site"], "no column")]
 )
 def test_impossible_folds_are_refused(breaths, folds, message):
     with pytest.raises(InputError, match=message):

@@ -10,6 +10,9 @@ from harness.features.sets import FeatureSet
 
 MOST_FEATURES, SELECTED = 220, 128  # a wider set is narrowed inside each fold
 
+FEW_ROWS, SOME_ROWS = 10_000, 60_000
+LONG = 256  # steps in a sequence
+
 Space = dict[str, tuple[float, float]]  # the bounds of each setting, which is searched on a logarithmic scale
 Standing = Mapping[str, float]  # each family's least error so far, over the least of all
 
@@ -51,6 +54,10 @@ def portfolio(dataset: Dataset, sets: Mapping[str, FeatureSet]) -> list[Family]:
     )
     # With few sequences, a net would use the features of whole ones, and of the future, to tell them apart.
     net_features = "auto" if len(dataset.train) >= MANY_SEQUENCES or not numbers else "slow"
+    net_settings: dict[str, Any] = {"weight_decay": 0.25 if rows < SOME_ROWS else 0.1}
+    if dataset.train.rows > LONG * len(dataset.train):  # long windows make steps dear, and more steps beat more depth
+        net_settings |= {"blocks": 2, "window": 192, "difference_weight": 0.0}
+    lstm = on("lstm", net_features, settings=net_settings)
     net: dict[str, Any] = {
         "space": {"weight_decay": (0.02, 2.0), "window": (32, 1024), "blocks": (1, 4)},
         "search_seconds": 3 + rows / 5_000,
@@ -58,7 +65,7 @@ def portfolio(dataset: Dataset, sets: Mapping[str, FeatureSet]) -> list[Family]:
     families = [
         Family("constant", {"learner": "constant", "features": "signals", "steps": 1}, "baseline", 0.5 + cost / 1e6),
         Family("lightgbm", lightgbm, "screening" if numbers else "baseline", tree_seconds, 0.04, space=trees),
-        Family("lstm", on("lstm", net_features), "screening", net_seconds, 0.2, **net),
+        Family("lstm", lstm, "screening", net_seconds, 0.2, **net),
         Family(
             "flaml", on("flaml", "auto"), "follow-up", 2 + 2 * tree_seconds, 0.05, worth_trying=near("lightgbm", 1.2)
         ),
@@ -88,13 +95,13 @@ def portfolio(dataset: Dataset, sets: Mapping[str, FeatureSet]) -> list[Family]:
             "screening",
             state_seconds,
             0.12,
-            ({"states": 4}, {"states": 9}),
+            ({"states": 4}, {"states": 9}, *([{"hidden": 20, "jolt": 0.6}] if rows < FEW_ROWS else [])),
             {"states": (2, 32), "hidden": (4, 32), "decay": (0.2, 100.0)},
         ),
     ]
     for base, seconds, lead in (("ridge", ridge_seconds, 1.7), ("state_space", 2 * state_seconds, 1.15)):
         worth_trying = near(base, lead)
-        correcting, trial = on("lstm", net_features, residual_of=base), lightgbm | {"residual_of": base}
+        correcting, trial = lstm | {"residual_of": base}, lightgbm | {"residual_of": base}
         families += [
             Family(f"lstm on {base}", correcting, "follow-up", seconds + net_seconds, 0.1, worth_trying=worth_trying),
             Family(f"lightgbm on {base}", trial, "follow-up", seconds + tree_seconds, 0.02, worth_trying=worth_trying),

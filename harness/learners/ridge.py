@@ -69,7 +69,7 @@ class Ridge(Learner):
             weight = np.zeros(len(own))
             weight[own] = traces.weight * np.isin(train.source_rows, part.source_rows[part.scored])
             parts.append((design.gram(weight), design.moments(design.traces.y * weight[:, None])))
-        used, penalty = _search(design, parts[0], parts[1], allowance)
+        used, penalty = _search(design, parts[0], parts[1], allowance, output)
         del parts
         coefficients = _solve(design, used, penalty, self.setup.loss == "l1", allowance)
         print(f"{len(used)} of {len(coefficients)} columns, with {shape.padding} padding")
@@ -115,7 +115,9 @@ class Ridge(Learner):
 Sums = tuple[np.ndarray, np.ndarray]  # the columns' products with each other, and with the targets
 
 
-def _search(design: "Design", fit: Sums, check: Sums, allowance: Allowance) -> tuple[np.ndarray, np.ndarray]:
+def _search(
+    design: "Design", fit: Sums, check: Sums, allowance: Allowance, output: Output
+) -> tuple[np.ndarray, np.ndarray]:
     """Which columns to use, and the penalty of each for a row. One factorisation serves every length of window."""
     from scipy.linalg import cholesky, solve_triangular
 
@@ -146,6 +148,7 @@ def _search(design: "Design", fit: Sums, check: Sums, allowance: Allowance) -> t
         excess = (check_gram[:size, :size] @ solved).reshape(cut.shape) - 2 * check_moments[:size, None]
         losses = (solved.reshape(cut.shape) * excess).sum(axis=(0, 2))
         tried[pair] = losses.min(), int(sizes[losses.argmin()])
+        output.record("check_gain", len(tried), -losses.min() / check_gram[static - 1, static - 1] / moments.shape[1])
 
     def best() -> tuple[float, float]:
         return min(tried, key=tried.__getitem__)

@@ -9,11 +9,12 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from harness.data.folds import deal
+from harness.data.schema import weights_of
 from harness.errors import InputError
 from harness.files import atomic, digest, write_json
 from harness.metrics import LOG_LOSS, Loss, mean_loss
 from harness.stacking.classes import CLASS_METHODS
-from harness.stacking.methods import FIT_ROWS, METHODS, Parameters, combine, resample
+from harness.stacking.methods import FIT_ROWS, METHODS, MOST_MEMBERS, Parameters, combine, resample
 from harness.sweep.records import Stack
 from harness.sweep.results import Results
 
@@ -51,18 +52,21 @@ def make_stack(
     def overwritten(prediction: np.ndarray) -> np.ndarray:
         return prediction if solver is None else np.where(unsolved[:, None], prediction, held_out[:, solver])
 
-    method, prediction = "single", overwritten(held_out[:, ranked[0]])
+    parts = _cross_fit_parts(results)
+    can_cross = len(trials) > 1 and len(np.unique(parts[unsolved])) > 1
+    method, loss, weight = "single", results.metric.loss, unsolved * (1.0 if results.weight is None else results.weight)
+    prediction = overwritten(_best_elsewhere(results, held_out, parts, ranked) if can_cross else held_out[:, ranked[0]])
     parameters: list[Parameters] = [{"members": [ranked[0]]}] * held_out.shape[2]
-    scores, parts = {method: results.score(prediction)}, _cross_fit_parts(results)
+    scores = {method: results.score(prediction)}
     with threadpool_limits(1):
-        for name in methods if len(trials) > 1 and len(np.unique(parts[unsolved])) > 1 else ():
-            if (crossed := _cross_fit(name, results, held_out, parts, unsolved, deadline)) is None:
+        for name in methods if can_cross else ():
+            if (crossed := _cross_fit(name, held_out, results.truth, parts, weight, loss, deadline)) is None:
                 break
             scores[name] = results.score(overwritten(crossed))
             if rank(scores[name]) < rank(scores[method]) - LEAST_GAIN * abs(scores[method]):
                 method, prediction = name, overwritten(crossed)
         if method != "single":
-            parameters = _fit(method, results, held_out, np.flatnonzero(unsolved))
+            parameters = _fit(method, held_out, results.truth, _sample(weight), loss)
 
     used = sorted(
         {member for each in parameters for member in each["members"]} | ({solver} if solver is not None else set())
@@ -110,7 +114,7 @@ def _choose_trials(results: Results, include: Sequence[str], exclude: Sequence[s
 def blend_weights(results: Results, trials: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     """Each trial's error, in the target's units or as log loss, and its weight in a blend of them all."""
     loss, scale = results.metric.loss, results.dataset.problem.target_scale
-    rows = _sample(results, np.arange(len(results.truth)))
+    rows = _sample(np.ones(len(results.truth)) if results.weight is None else results.weight)
     rows = rows[:: 1 + len(rows) * len(scale) // (2 * FIT_ROWS)]
     held_out, truth = np.stack([results.held_out(trial)[rows] for trial in trials], axis=1), results.truth[rows]
     if loss == "log":
@@ -120,7 +124,7 @@ def blend_weights(results: Results, trials: Sequence[str]) -> tuple[np.ndarray, 
             axis=1
         )
     weights = np.zeros(len(trials))
-    for blend in (blends := _fit_sample("blend", held_out, truth, loss)):
+    for blend in (blends := _fit("blend", held_out, truth, np.arange(len(rows)), loss)):
         weights[blend["members"]] += np.array(blend["weights"]) / len(blends)
     return errors, weights
 
@@ -136,32 +140,48 @@ def _cross_fit_parts(results: Results) -> np.ndarray:
     return deal(groups, np.zeros_like(groups), 3, seed=0)
 
 
+def _best_elsewhere(results: Results, held_out: np.ndarray, parts: np.ndarray, ranked: list[int]) -> np.ndarray:
+    """Each part from the trial that scores best on the others. Among many, the best on all of them is partly lucky."""
+    problem, prediction = results.dataset.problem, np.empty_like(results.truth)
+    for part in np.unique(parts):
+        rows = np.flatnonzero(parts != part)
+        rows = rows[:: 1 + len(rows) // (5 * FIT_ROWS)]
+        truth, weight = results.truth[rows], weights_of(results.weight, rows)
+        scores = [
+            problem.score(results.metric, truth, problem.finish(held_out[rows, each]), weight)
+            for each in ranked[:MOST_MEMBERS]
+        ]
+        best = int(np.argmin(np.nan_to_num([results.metric.rank(score) for score in scores], nan=np.inf)))
+        prediction[parts == part] = held_out[parts == part, ranked[best]]
+    return prediction
+
+
 def _cross_fit(
-    method: str, results: Results, held_out: np.ndarray, parts: np.ndarray, usable: np.ndarray, deadline: float
+    method: str,
+    held_out: np.ndarray,
+    truth: np.ndarray,
+    parts: np.ndarray,
+    weight: np.ndarray,
+    loss: Loss,
+    deadline: float,
 ) -> np.ndarray | None:
     """Predict each part with members and weights that were chosen on the others."""
-    prediction = np.empty_like(results.truth)
+    prediction = np.empty_like(truth)
     for part in range(parts.max() + 1):
         if time.monotonic() > deadline:
             return None
-        parameters = _fit(method, results, held_out, np.flatnonzero(usable & (parts != part)))
+        parameters = _fit(method, held_out, truth, _sample(weight * (parts != part)), loss)
         prediction[parts == part] = combine(method, parameters, held_out[parts == part])
     return prediction
 
 
-def _fit(method: str, results: Results, held_out: np.ndarray, rows: np.ndarray) -> list[Parameters]:
-    rows = _sample(results, rows)
-    return _fit_sample(method, held_out[rows], results.truth[rows], results.metric.loss)
-
-
-def _fit_sample(method: str, held_out: np.ndarray, truth: np.ndarray, loss: Loss) -> list[Parameters]:
-    sample = held_out.astype(np.float64)
+def _fit(method: str, held_out: np.ndarray, truth: np.ndarray, rows: np.ndarray, loss: Loss) -> list[Parameters]:
+    sample = held_out[rows].astype(np.float64)
     if loss == "log":
-        return CLASS_METHODS[method](sample, truth)
-    return [METHODS[method](sample[:, :, column], truth[:, column], loss) for column in range(truth.shape[1])]
+        return CLASS_METHODS[method](sample, truth[rows])
+    return [METHODS[method](sample[:, :, column], truth[rows, column], loss) for column in range(truth.shape[1])]
 
 
-def _sample(results: Results, rows: np.ndarray) -> np.ndarray:
-    if results.weight is not None:
-        return rows[resample(results.weight[rows])]
-    return rows if len(rows) <= FIT_ROWS else np.sort(np.random.default_rng(0).choice(rows, FIT_ROWS, replace=False))
+def _sample(weight: np.ndarray) -> np.ndarray:
+    rows = np.flatnonzero(weight)
+    return rows if len(rows) <= FIT_ROWS and weight[rows].min() == weight.max() else resample(weight)

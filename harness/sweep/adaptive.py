@@ -21,7 +21,7 @@ from harness.sweep.runner import Runner
 from harness.sweep.scheduler import SCREEN_EACH, Proposal, Round, Scheduler, Tried
 
 FOLDS_SHARE = 0.35  # of added time, at most, for the folds that the trials so far lack
-FEW_FOLDS = 3  # with no more, a fold's model lacks so much of the data that a refit is worth its time
+FEW_FOLDS = 3  # with no more, a fold's model lacks so much of the data that a refit is worth an idle core
 SUGGEST_SECONDS = 20
 
 
@@ -98,8 +98,9 @@ class AdaptiveRunner(Runner):
         return Scheduler(self.families, tried, self.clock.budget, self._left(), lanes, suggest)
 
     def _refits(self, stage: str) -> int:
-        few = stage == "final" and self.dataset.fold_count <= FEW_FOLDS and self.sweep.planned_folds > 1
-        return int(few or self.dataset.folds.split == "forward")
+        folds, split = self.sweep.planned_folds, self.dataset.folds.split
+        wanted = split == "blocks" or self.dataset.fold_count <= FEW_FOLDS
+        return int(split == "forward" or (stage == "final" and wanted and folds % self.cores != 0))
 
     def _plan(self, planned: Round, dispatcher: Dispatcher) -> None:
         sweep, proposals = self.sweep, planned.proposals

@@ -155,7 +155,11 @@ class Scheduler:
         for family, share in zip(chosen, shares, strict=True):
             best, seconds = self._best(family), self._rest * share / sum(shares)
             assert best
-            longest = LONGEST * max(each.allowed for each in self._of(family)) if self._grows(family) else best.allowed
+            longest = (
+                LONGEST * max(each.allowed for each in self._of(family))
+                if self._grows(family)
+                else max(best.allowed, *(each.used for each in self._of(family)))
+            )
             # Copies with other seeds fill the cores, and the time that one trial could not use.
             copies = max(math.ceil(seconds / min(longest, self.left) - 0.05), 1)
             if seconds / copies >= min(0.7 * best.allowed, family.seconds):

@@ -20,25 +20,31 @@ def suggest(
         name: tune.lograndint(low, high + 1) if isinstance(low, int) else tune.loguniform(low, high)
         for name, (low, high) in space.items()
     }
+    cheap, tried = tried[0]["settings"], sorted(tried, key=lambda each: each["error"])
     points = [
         {name: min(max(each["settings"][name], low), high) for name, (low, high) in space.items()} for each in tried
     ]
-    best = sorted(range(len(tried)), key=lambda number: tried[number]["error"])[:2]
     search = CFO(
         space=domains,
         metric="error",
         mode="min",
-        low_cost_partial_config={name: value for name, value in points[0].items() if isinstance(value, int)},
-        points_to_evaluate=[points[number] for number in best],
+        low_cost_partial_config={name: cheap[name] for name, (low, _) in space.items() if isinstance(low, int)},
+        points_to_evaluate=points[:1],
         cost_attr="seconds",
         seed=seed,
     )
+    known = list(map(_rounded, points))
     found: list[dict[str, Any]] = []
     for ask in range(MOST_ASKS):
-        if (point := search.suggest(str(ask))) is None or point in found:
+        if (point := search.suggest(str(ask))) is None or _rounded(point) in found:
             continue
-        if point in points:
-            search.on_trial_complete(str(ask), tried[points.index(point)] | {"config": point})
-        elif len(found := [*found, point]) == count:
+        if _rounded(point) in known:
+            flat = {f"config/{name}": value for name, value in point.items()}  # FLAML reads it both ways
+            search.on_trial_complete(str(ask), tried[known.index(_rounded(point))] | {"config": point} | flat)
+        elif len(found := [*found, _rounded(point)]) == count:
             break
-    return [{name: type(space[name][0])(f"{value:.3g}") for name, value in point.items()} for point in found]
+    return [tried[0]["settings"] | point for point in found]
+
+
+def _rounded(point: dict[str, Any]) -> dict[str, Any]:
+    return {name: value if isinstance(value, int) else float(f"{value:.2g}") for name, value in point.items()}

@@ -12,7 +12,7 @@ from harness.learners.state_space import guesses
 from harness.learners.state_space.descent import Aim, Descent
 from harness.learners.state_space.system import Runs, System
 
-MOST_MEMBERS = 60
+MOST_MEMBERS = 100
 RACE_STEPS, RACE_SHARE = 20, 0.2  # that each kind of guess gets before the best goes on
 WORST_MEMBER = 2.5  # times the squared error of a good one
 STEPS_TO_CATCH_UP = 25
@@ -22,6 +22,7 @@ STEPS_TO_CATCH_UP = 25
 class Member:
     system: System
     squared: float
+    expected: float
     kind: int
 
 
@@ -49,7 +50,7 @@ def fit_committee(
             output.record("train_loss", steps_taken, descent.point.loss)
 
     def keep(descent: Descent, kind: int) -> None:
-        members.append(Member(descent.point.system, descent.squared, kind))
+        members.append(Member(descent.point.system, descent.squared, descent.expected, kind))
         allowance.reserve += run_seconds
 
     racers = [begin(0), begin(1)]
@@ -75,8 +76,8 @@ def fit_committee(
 
 
 def _good(members: list[Member]) -> list[Member]:
-    bar = np.quantile([member.squared for member in members], 0.2, method="lower")
-    return [member for member in members if member.squared <= WORST_MEMBER * bar]
+    bar = np.quantile([member.expected for member in members], 0.2, method="lower")
+    return [member for member in members if member.expected <= WORST_MEMBER * bar]
 
 
 def middle(predictions: list[np.ndarray]) -> np.ndarray:

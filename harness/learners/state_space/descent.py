@@ -29,8 +29,6 @@ class Aim:
     loss: Loss
     decay: float
     jolt: float  # noise on the states, as a share of the error, which teaches a model to recover from being wrong
-    floor: np.ndarray  # where each target's sensor saturates, or infinite
-    ceiling: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -45,10 +43,6 @@ class Descent:
     def __init__(self, system: System, runs: Runs, aim: Aim, random: np.random.Generator) -> None:
         self.runs, self.aim, self.random = runs, aim, random
         self.share, self.labels = runs.weight / runs.weight.sum(), np.count_nonzero(runs.weight)
-        self.bounds = (
-            np.where(runs.y <= aim.floor, aim.floor, -np.inf),
-            np.where(runs.y >= aim.ceiling, aim.ceiling, np.inf),
-        )
         self.jolts: np.ndarray | None = None
         self.point = self._visit(system)
 
@@ -58,12 +52,17 @@ class Descent:
         self.anchor = replace(system, inner=0 * system.inner).vector
         self.damping, self.window = FIRST_DAMPING, int(max(FIRST_WINDOW, 20 / system.rates.min()))
         self.rows = max(FIRST_ROWS, FEWEST_WINDOWS * min(self.window, np.diff(runs.offsets).mean()))
-        self.losses, self.steps, self.done = [self.point.loss], 0, False
+        self.losses, self.steps, self.done = [self.expected], 0, False
 
     @property
     def squared(self) -> float:
         """The loss, as a mean squared error."""
         return self.point.loss**2 if self.aim.loss == "l1" else self.point.loss
+
+    @property
+    def expected(self) -> float:
+        """The squared error to expect on new rows: fitting a few ever closer is no longer a gain."""
+        return self.squared + SCARCE_ROWS / self.labels
 
     def step(self) -> None:
         if self.aim.jolt:
@@ -75,7 +74,7 @@ class Descent:
         with np.errstate(all="ignore"):  # an unstable model's sensitivities overflow, and its step is then refused
             moved = self._move(TRIES if exact else 2)
         self.steps += 1
-        self.losses.append(self.point.loss)
+        self.losses.append(self.expected)
         if not exact and not (moved and self._gained(4, 0.02)):
             self.window, self.rows, self.losses = 2 * self.window, 2 * self.rows, self.losses[-1:]
         # The longer it has run, the more it must gain to be worth more than a fresh start.
@@ -88,9 +87,7 @@ class Descent:
     def _move(self, tries: int) -> bool:
         point, squared, vector = self.point, self.squared, self.point.system.vector
         # Errors that last many steps hold less evidence than their number says, so the weights must earn more.
-        penalty = (
-            self.decay * (squared + SCARCE_ROWS / self.labels) * self._lasting() / self.labels / point.error.shape[1]
-        )
+        penalty = self.decay * self.expected * self._lasting() / self.labels / point.error.shape[1]
 
         def objective(at: Point) -> float:
             own = 2 * point.loss * at.loss if self.aim.loss == "l1" else at.loss
@@ -115,8 +112,6 @@ class Descent:
 
     def _visit(self, system: System) -> Point:
         states, y = system.run(self.runs, jolts=self.jolts)
-        if np.isfinite([self.aim.floor, self.aim.ceiling]).any():  # beyond a saturated reading, any value fits it
-            y = np.clip(y, *self.bounds)
         error = self.runs.y - y
         loss = float((self.share @ (np.abs(error) if self.aim.loss == "l1" else np.square(error))).mean())
         return Point(system, states, error, loss if math.isfinite(loss) else math.inf)

@@ -18,7 +18,6 @@ from harness.learners.traces import Traces, Units, affordable
 MOST_INPUTS = 10
 MOST_FREE_STATES = 400  # over all sequences; with more, there are enough to learn first states from cues alone
 WARM_UP = 1024  # steps from the end of a periodic sequence
-FEW_ROWS = 2000  # up to which the states get the full jolt
 SATURATED = 0.01  # of the labels, at one end of their range
 SETTLING_STEPS = 5
 
@@ -59,13 +58,12 @@ class _Shape:
 def fit(train: Examples, settings: Any, setup: Setup, allowance: Allowance, output: Output) -> None:
     train = affordable(train, setup.seed)
     free = settings.free_start and len(train) * settings.states <= MOST_FREE_STATES
-    shape, floor, ceiling = _shape(train, setup, cued=not free)
+    shape = _shape(train, setup, cued=not free)
     runs, _ = shape.runs(train, setup)
     cues = runs.cues.shape[1]
     if free and len(train) > 1:  # a cue of its own for each sequence, which new ones will lack
         runs = replace(runs, cues=np.column_stack([runs.cues, np.eye(len(train))]))
-    jolt = settings.jolt * min(FEW_ROWS / train.scored.sum(), 1)
-    aim = Aim(setup.loss, settings.decay, jolt if jolt > 0.05 else 0, floor, ceiling)
+    aim = Aim(setup.loss, settings.decay, settings.jolt)
     members = fit_committee(runs, settings.states, settings.hidden, aim, setup.seed, allowance, output)
 
     saved = []
@@ -91,8 +89,7 @@ def predict(data: Examples, setup: Setup, model: Path) -> np.ndarray:
     return np.concatenate(parts)
 
 
-def _shape(train: Examples, setup: Setup, cued: bool) -> tuple[_Shape, np.ndarray, np.ndarray]:
-    """And where each scaled target saturates."""
+def _shape(train: Examples, setup: Setup, cued: bool) -> _Shape:
     layout, target = setup.layout, train.target[train.scored]
     columns, targets = [*layout.signals, *layout.constants], Units.of(target)
     columns = columns or [column for column in range(train.source.shape[1]) if column not in layout.known]
@@ -106,11 +103,9 @@ def _shape(train: Examples, setup: Setup, cued: bool) -> tuple[_Shape, np.ndarra
     low, high = target.min(axis=0), target.max(axis=0)
     span = high - low
     floored, capped = ((np.abs(target - end) <= 1e-3 * span).mean(axis=0) > SATURATED for end in (low, high))
-    # Elsewhere a run may leave the labels' range, though not without bound.
+    # A run may leave the labels' range by as much again, except at an end where the sensor saturates.
     limits = (low - span * ~floored).tolist(), (high + span * ~capped).tolist()
-    floor = np.where(floored, targets.scaled(low + 1e-3 * span), -np.inf)
-    ceiling = np.where(capped, targets.scaled(high - 1e-3 * span), np.inf)
-    return _Shape(columns, inputs, targets, warm_up, cued, *limits), floor, ceiling
+    return _Shape(columns, inputs, targets, warm_up, cued, *limits)
 
 
 def _settled(system: System, runs: Runs, stiffness: float) -> np.ndarray:

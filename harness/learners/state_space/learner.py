@@ -15,7 +15,7 @@ class StateSpace(Learner):
         states: int = positive(4, le=64)
         hidden: int = positive(10, le=128)
         decay: float = positive(3.0)
-        jolt: float = field(default=0.4, metadata={"ge": 0, "le": 0.9})
+        jolt: float = field(default=0.0, metadata={"ge": 0, "le": 0.9})
         free_start: bool = True
 
     preload = ("harness.learners.state_space.fitting",)
