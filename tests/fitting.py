@@ -28,9 +28,9 @@ def make_examples(count, seed, targets=1):
     return Examples(x.astype(np.float32), np.arange(rows), offsets, scored, target, np.arange(count), {"kind": kind})
 
 
-def build(name, loss="l1", grouped=False, setup=None, **settings):
+def build(name, loss="l1", grouped=False, setup=None, causal=False, **settings):
     grouping = Grouping(("kind",), 10) if grouped else None
-    recipe = Recipe(Plugin.find("learner", name), QUICK.get(name, {}) | settings, grouping)
+    recipe = Recipe(Plugin.find("learner", name), QUICK.get(name, {}) | settings, grouping, causal=causal)
     return recipe.build(Setup(loss, seed=1, **{"device": "cpu"} | (setup or {})), None, make_examples(2, 0))
 
 

@@ -22,6 +22,12 @@ def test_the_python_example(home):
     assert len(names["predictions"]) == 50 * 80
 
 
+def test_the_example_on_own_data(home):
+    names = {}
+    exec(example("your-data.md", "python"), names)
+    assert names["result"].test_score.score < 0.1
+
+
 def test_the_experiment_example(home):
     Path("example.toml").write_text(example("experiments.md", "toml"))
     assert len(candidates(Path("example.toml"))) == 6

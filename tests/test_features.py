@@ -15,9 +15,9 @@ from harness.tasks.ventilator import TASK
 ragged = st.lists(st.integers(1, 9), min_size=1, max_size=6)
 
 
-def smoothed(part, seconds):
-    state, values = 0.0, []
-    for x, dt in zip(part.x, part.t.diff().fillna(0), strict=True):
+def smoothed(part, seconds, state=0.0):
+    values = []
+    for x, dt in zip(part.x, part.t.diff().fillna(0).abs(), strict=True):
         state += (x - state) * dt / (dt + seconds)
         values.append(state)
     return values
@@ -52,6 +52,17 @@ PANDAS = {
     "since(x > 0.3)": lambda part: time_since(part.t, part.x > 0.3),
     "peak_regime(x)": lambda part: regime(part.t, part.t[part.x.idxmax()]),
     "onset_regime(x > 0.7)": lambda part: regime(part.t, [*part.t[part.x > 0.7], part.t.iloc[-1]][0]),
+    "past(x, 2) - past(x, -1)": lambda part: (
+        part.x.shift(2).fillna(part.x.iloc[0]) - part.x.shift(-1).fillna(part.x.iloc[-1])
+    ),
+    "hold(x / (x > 0.5) * (x > 0.5))": lambda part: part.x.where(part.x > 0.5).ffill(),
+    "pace(0.5)": lambda part: (part.t.diff() / 0.5).fillna(1),
+    "average(x, 0.3)": lambda part: smoothed(part, 0.3, part.x.iloc[0]),
+    "ahead(x, 0.3)": lambda part: smoothed(part[::-1], 0.3, part.x.iloc[-1])[::-1],
+    "window_mean(x, 3)": lambda part: part.x.rolling(3, 1).mean(),
+    "window_std(x, 4)": lambda part: part.x.rolling(4, 1).std(ddof=0),
+    "window_max(x, 5) + window_min(x, 3)": lambda part: part.x.rolling(5, 1).max() + part.x.rolling(3, 1).min(),
+    "seq_std(x)": lambda part: [part.x.std(ddof=0)] * len(part),
     "asinh(x) - tanh(x)": lambda part: np.arcsinh(part.x) - np.tanh(part.x),
 }
 
@@ -67,6 +78,16 @@ def test_transforms_match_pandas_on_ragged_sequences(lengths):
     for column, (text, reference) in enumerate(PANDAS.items()):
         expected = np.concatenate([reference(part) for part in parts])
         np.testing.assert_allclose(matrix[:, column], expected, rtol=1e-5, atol=1e-7, err_msg=text)
+
+
+@pytest.mark.parametrize("text", PANDAS)
+def test_a_formula_that_passes_as_causal_is_blind_to_later_rows(text):
+    random, features = np.random.default_rng(0), FeatureSet("one", {"one": text})
+    x, t = random.random(40), random.random(40).cumsum()
+    whole = features.matrix(sequences([40], x=x, t=t), "t", Context())
+    cuts = [features.matrix(sequences([end], x=x[:end], t=t[:end]), "t", Context()) for end in (3, 11, 25)]
+    blind = all(np.array_equal(cut, whole[: len(cut)], equal_nan=True) for cut in cuts)
+    assert blind != features.sees_future(["x", "t"]) or text == "normalise(0 * x)"
 
 
 def test_every_transform_has_a_reference():

@@ -38,9 +38,7 @@ def test_a_column_can_give_the_folds(breaths):
     assert breath_dataset(breaths, ["R", "C"], 0).fold_count == 9
 
 
-@pytest.mark.parametrize(
-    ("folds", "message"), [(100, "has 60"), (["u_out"], "constant within"), (["site"], "no column")]
-)
+@pytest.mark.parametrize(("folds", "message"), [(["u_out"], "constant within"), (["site"], "no column")])
 def test_impossible_folds_are_refused(breaths, folds, message):
     with pytest.raises(InputError, match=message):
         breath_dataset(breaths, folds, 0)

@@ -1,5 +1,7 @@
 """The winner's predictions as tables: a submission, and out-of-fold predictions."""
 
+import contextlib
+import json
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -92,8 +94,21 @@ def as_frame(table: Table, source: Source | None = None) -> "pd.DataFrame":
         frame.index = given.index
         for name, values in table.items():
             if isinstance(values, pa.StringArray) and name in given.columns:
-                frame[name] = given[name]
+                frame[name] = given[name].array
+    for name in frame.select_dtypes("category"):
+        if isinstance(table[name], pa.DictionaryArray):
+            frame[name] = _typed_labels(frame[name])
     return frame
+
+
+def _typed_labels(labels: "pd.Series") -> "pd.Series":
+    """Classes are kept as text. Those that spell flags or numbers, with nothing lost, come back as such."""
+    texts = labels.cat.categories.tolist()
+    with contextlib.suppress(ValueError):
+        values = [json.loads(text.lower() if text in ("True", "False") else text) for text in texts]
+        if all(isinstance(value, int | float) for value in values) and list(map(str, values)) == texts:
+            labels = labels.cat.rename_categories(values)
+    return labels.astype(object).infer_objects()
 
 
 def _row_names(problem: Problem, data: Sequences, rows: np.ndarray) -> Table:
