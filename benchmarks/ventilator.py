@@ -25,6 +25,8 @@ EXPERIMENTS = {
     "ventilator-no-pid": 1,
     "ventilator-compare": 2,
 }  # the multiple of the budget that each gets
+EXPERIMENTS["flags"] = 1  # no experiment, as for a user's own tables
+FLAGS = ["--sequence", "breath_id", "--time", "time_step", "--target", "pressure", "--id", "id", "--metric", "mae"]
 
 
 def measure(command, folder):
@@ -80,9 +82,12 @@ def main():
             continue
         peer = [python, str(Path(__file__).resolve().with_name("peers.py")), name]
         command = [*HARNESS, "run", name] if name in EXPERIMENTS else peer
+        source = ["--data", str(data)]
+        if name == "flags":
+            command, source = [*HARNESS, "run", *FLAGS], [f"--{part}={data / part}.csv" for part in ("train", "test")]
         with tempfile.TemporaryDirectory() as temporary:
             folder = Path(temporary)
-            options = ["--data", str(data), "--budget", f"{budget:g}", "--submission", "out.csv"]
+            options = [*source, "--budget", f"{budget:g}", "--submission", "out.csv"]
             code, seconds, memory = measure([*command, *options], folder)
             if code:
                 print(f"| {name} | failed | | | | |\n{(folder / 'log.txt').read_text()[-2000:]}", flush=True)
@@ -95,7 +100,7 @@ def main():
                 grids.append((name, entries := json.loads(listing.stdout)))
                 validated = f"{entries[0]['score']:.3f}"
             error = test_error(folder / "out.csv", data / "answers.csv")
-        label = f"`harness run {name}`" if name in EXPERIMENTS else name
+        label = f"`harness run {name.replace('flags', '--train ...')}`" if name in EXPERIMENTS else name
         print(
             f"| {label} | {budget:g} s | {seconds:.0f} s | {memory / 1e9:.1f} GB | {validated} | {error:.3f} |",
             flush=True,

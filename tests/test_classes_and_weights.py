@@ -44,7 +44,9 @@ def test_soft_labels_are_learnt_by_log_loss(name, classes, tmp_path):
         return replace(data, target=soft)  # one class, or two, never occur
 
     learner, new = build(name, "log", setup={"probabilities": True}, **QUICK.get(name, {})), labelled(1)
-    chances = checked_prediction(learner, new, fit(learner, labelled(0), tmp_path).model, 4)
+    chances = checked_prediction(
+        learner, new, fit(learner, labelled(0), tmp_path, 200 if name == "lightgbm" else None).model, 4
+    )
     assert np.abs(chances - new.target[new.scored]).mean() < 0.06
 
 

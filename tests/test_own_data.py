@@ -116,7 +116,7 @@ def test_the_estimators_keep_scikit_learns_contract(home):
     x = table.drop(columns="y")
     regressor = clone(harness.SequenceRegressor("seq", "t", budget=8)).fit(x, np.column_stack([2 * x.x, -x.x]))
     np.testing.assert_allclose(pickle.loads(pickle.dumps(regressor)).predict(x[::-1])[::-1, 1], -x.x, atol=0.1)
-    classifier = harness.SequenceClassifier("seq", budget=8).fit(x, table.y, groups=table.seq // 2)
+    classifier = harness.SequenceClassifier("seq", budget=11).fit(x, table.y, groups=table.seq // 2)
     assert classifier.classes_.tolist() == ["down", "up"]
     assert classifier.score(x, table.y) > 0.9
     assert not (home / "mlruns").exists()

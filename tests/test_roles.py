@@ -85,6 +85,27 @@ def test_a_compound_key_names_the_sequence_and_may_hold_the_group():
     assert (len(inputs.dataset.train), inputs.roles.columns.group) == (15, "cell")
 
 
+def test_the_group_is_the_subject_and_not_what_crosses_it():
+    table = base_table(20).assign(who=lambda t: t.seq // 2, trial=lambda t: t.seq % 2)
+    assert read(table.drop(columns="seq"), sequence=["who", "trial"]).roles.columns.group == "who"
+    table = base_table(20).assign(
+        cell_id=lambda t: t.seq // 2, operator=lambda t: t.seq % 2, gear=lambda t: "gear" + (t.seq % 3).astype(str)
+    )
+    assert read(table).roles.columns.group == "cell_id"
+    assert "gear" in read(table).roles.columns.constants
+    assert read(table.assign(batch=table.seq // 4)).roles.columns.group == "batch"
+
+
+def test_a_sequence_with_nearly_all_the_labels_is_cut_into_blocks():
+    assert read(base_table(2, 100)[:103]).dataset.folds.split == "blocks"
+    assert read(base_table(2, 100)).dataset.folds.split == "sequences"
+
+
+def test_a_marker_among_blanks_is_a_signal():
+    columns = read(base_table().assign(shock=lambda t: np.where(t.x > 1, 1, np.nan))).roles.columns
+    assert ("shock" in columns.signals, columns.categories["shock"]) == (True, ("1",))
+
+
 def test_each_file_of_a_folder_is_a_recording(tmp_path):
     for seq, part in base_table().groupby("seq"):
         part.drop(columns="seq").to_csv(tmp_path / f"run{seq}.csv", index=False)
@@ -126,7 +147,9 @@ def test_repeated_times_are_refused_or_kept_in_the_order_of_the_file():
     table = base_table().assign(t=lambda t: t.t // 2)
     with pytest.raises(InputError, match=r"seq '0' has more than one row at t=3 .*--keep-order"):
         read(table)
-    np.testing.assert_array_equal(read(table, keep_order=True).dataset.train.inputs["x"], table.x)
+    inputs = read(table, keep_order=True).dataset.train.inputs
+    np.testing.assert_array_equal(inputs["x"], table.x)
+    np.testing.assert_array_equal(inputs["t"][:8], range(8))  # or averages would pass over every other row
 
 
 def test_timestamps_order_rows_as_numbers_do():
@@ -151,7 +174,7 @@ def test_a_known_start_reads_no_later_target_of_the_test_data():
     [
         (lambda t: t.assign(x=1.0, mode="a"), {}, "no column to predict from. 'x': it never changes"),
         (lambda t: t, {"signal": "y"}, "'y' is given two roles"),
-        (lambda t: t, {"ignore": "nod"}, "no column 'nod' to ignore. Did you mean 'mode'"),
+        (lambda t: t, {"ignore": "mod"}, "no column 'mod' to ignore. Did you mean 'mode'"),
         (lambda t: t, {"constant": "x"}, "constant within a sequence"),
         (lambda t: t, {"folds": 20}, "20 folds need as many labelled values of 'seq', and it has 15"),
         (lambda t: t.assign(w=t.x), {"weight": "w"}, "negative weight"),

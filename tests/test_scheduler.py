@@ -1,6 +1,7 @@
 """The scheduler's decisions, against made-up learners and a made-up clock."""
 
 import math
+from dataclasses import replace
 
 import pytest
 from tables import base_table, read
@@ -14,11 +15,11 @@ DATASET = read(base_table(30, 1000)).dataset
 FAMILIES = portfolio(DATASET, automatic_sets(DATASET.train, DATASET.problem))
 
 
-def spend(errors, budget, lanes=1.0, tried=(), spent=0.0):
+def spend(errors, budget, lanes=1.0, tried=(), spent=0.0, families=FAMILIES):
     """`errors` gives a family's error after one second, and the power with which it falls."""
     tried, left = list(tried), budget - spent
     for _ in range(200):
-        scheduler = Scheduler(FAMILIES, tried, budget, left, lanes, lambda family, earlier, count: [{}] * count)
+        scheduler = Scheduler(families, tried, budget, left, lanes, lambda family, earlier, count: [{}] * count)
         if left < 0.3 or not (planned := scheduler.next_round()):
             return tried, left
         for each in planned.proposals:
@@ -71,6 +72,11 @@ def test_a_larger_budget_screens_what_was_too_dear_and_repeats_no_baseline():
     longer, _ = spend({"lstm": (1.0, 0.2)}, 200, tried=short, spent=10 - left)
     assert share(longer, "lstm") > 0.5
     assert [each.family.name for each in longer].count("ridge") == 1
+
+
+def test_data_too_large_to_screen_still_uses_the_budget():
+    families = [replace(family, seconds=30.0 if family.growth else 1.0) for family in FAMILIES]
+    assert spend({}, 100, families=families)[1] < 15
 
 
 def test_rounds_end_when_everything_fails():

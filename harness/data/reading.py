@@ -107,7 +107,8 @@ def to_sequences(order: Order, columns: Columns, *, labelled: bool) -> Sequences
             f"{table.path} has no {columns.targets[0]!r} in the first {columns.known_start} rows of any sequence, "
             "which --known-start makes inputs. Fill them in."
         )
-    inputs = {name: inputs.get(name, order.time) for name in columns.inputs}
+    time = steps_of(offsets).astype(np.float64) if columns.counts_rows else order.time
+    inputs = {name: inputs.get(name, time) for name in columns.inputs}
     keys = {name: table.labels(name).take(rows[offsets[:-1]]) for name in columns.keys}
     return Sequences(inputs, offsets, ids.take(rows), keys, rows, scored & ~known, groups, target, weight)
 

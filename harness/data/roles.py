@@ -15,11 +15,14 @@ from harness.errors import InputError
 
 MOST_TARGETS = MOST_CLASSES = 200
 MOST_LABELS = 1000  # of a category
+FEWEST_UNNAMED = 5  # values that make a numbered column an id whatever its name; fewer are as likely settings
+MOST_REPEATS = 0.05  # of the rows at the time of the one before; with more, times are too coarse to measure steps
 NO_GROUP = "none"
 
 _SUBJECTS = (
     "animal|athlete|batch|battery|bearing|cell|device|driver|engine|individual|machine|motor|operator|pack|"
-    "participant|patient|person|rig|robot|serial|site|specimen|station|subj|subject|turbine|unit|user|vehicle|wearer"
+    "participant|patient|person|rig|robot|serial|site|specimen|station|subj|subject|turbine|unit|user|vehicle|"
+    "volunteer|wearer"
 )
 _NUMBERING = "id|idx|index|key|name|no|nr|num|number|uid|uuid"
 
@@ -104,29 +107,34 @@ class _Column:
         return None if (low < high).any() else low
 
     @cached_property
-    def is_dead(self) -> bool:
-        return not np.fmin.reduce(self.values) < np.fmax.reduce(self.values)
+    def distinct(self) -> np.ndarray:
+        return np.unique(self.values[~np.isnan(self.values)])
 
     @cached_property
-    def is_whole(self) -> bool:
-        return bool(np.all(np.round(self.values) == self.values))
+    def is_marker(self) -> bool:
+        """Whether it marks some rows with one value, and leaves the others blank."""
+        return len(self.distinct) == 1 and np.isnan(self.values).mean() > 0.2
 
     @cached_property
     def names_a_subject(self) -> bool:
-        return self.is_whole and names_a_subject(self.name)
+        return names_a_subject(self.name) and _are_whole(self.distinct)
 
     @cached_property
     def is_id_like(self) -> bool:
-        if self.names_a_subject or (self.is_whole and is_named_like_an_id(self.name)):
+        if self.names_a_subject or (is_named_like_an_id(self.name) and _are_whole(self.distinct)):
             return True
         # Such as P01, P02, P03.
-        stems = {re.sub(r"\d+$", "#", label) for label in self.labels[:MOST_LABELS]} if self.is_text else set()
-        return self.per_sequence is not None and len(stems) == 1 < len(self.labels)
+        stems = {re.sub(r"\d+$", "#", label) for label in self.labels[:MOST_LABELS]} if self.is_text else {"#"}
+        return len(stems) == 1 and stems != {"#"} and len(self.labels) >= FEWEST_UNNAMED
 
     @cached_property
     def spans_sequences(self) -> bool:
-        each = self.per_sequence
-        return each is not None and not np.isnan(self.values).any() and 1 < len(np.unique(each)) < len(each)
+        return self.per_sequence is not None and 1 < len(self.distinct) < len(self.per_sequence)
+
+    def lies_within(self, other: "_Column") -> bool:
+        """Whether each of its values goes with one value of the other."""
+        pairs = np.column_stack([self.values, other.values])[self.order.offsets[:-1]]
+        return len(np.unique(pairs, axis=0)) == len(self.distinct)
 
     @cached_property
     def is_clock(self) -> bool:
@@ -149,7 +157,11 @@ class _Column:
     def counts_on_into(self, test: Table) -> bool:
         """Whether both files' values together are about 1, 2, 3 and so on."""
         values = np.union1d(self.values, test.numbers(self.name))
-        return bool(np.all(np.round(values) == values) and np.ptp(values) < 1.5 * len(values))
+        return _are_whole(values) and len(values) >= FEWEST_UNNAMED and bool(np.ptp(values) < 1.5 * len(values))
+
+
+def _are_whole(values: np.ndarray) -> bool:
+    return bool(np.all(np.round(values) == values))
 
 
 def words(name: str) -> str:
@@ -158,7 +170,7 @@ def words(name: str) -> str:
 
 
 def names_a_subject(name: str) -> bool:
-    return bool(re.fullmatch(f"({_SUBJECTS})s?_?({_NUMBERING})?", words(name)))
+    return bool(re.fullmatch(f"pid|((test|study)_)?({_SUBJECTS})s?_?({_NUMBERING}|code)?", words(name)))
 
 
 def is_named_like_an_id(name: str) -> bool:
@@ -178,7 +190,7 @@ def infer_roles(order: Order, test: Table | None, wishes: Wishes, kind: TargetKi
     if wishes.group is None:
         parts = [column(name) for name in wishes.sequence]
         group, why_grouped = _group(
-            [each for each in (*parts, *found.values()) if each.name not in wishes.inputs], test
+            [each for each in (*parts, *found.values()) if each.name not in wishes.inputs], test, wishes.sequence
         )
 
     ignored = dict.fromkeys(wishes.ignore, "as asked")
@@ -191,9 +203,10 @@ def infer_roles(order: Order, test: Table | None, wishes: Wishes, kind: TargetKi
         if name not in wishes.inputs and (reason := _uselessness(each, test, group)):
             ignored[name] = reason
             continue
-        is_constant = name in wishes.constant or (each.per_sequence is not None and name not in wishes.signal)
+        looks_constant = each.per_sequence is not None and not each.is_marker
+        is_constant = name in wishes.constant or (looks_constant and name not in wishes.signal)
         (constants if is_constant else signals).append(name)
-        if each.is_text or (each.is_id_like and is_constant and name not in wishes.inputs):
+        if each.is_text or each.is_marker or (each.is_id_like and is_constant and name not in wishes.inputs):
             if len(each.labels) > MOST_LABELS:
                 raise InputError(
                     f"{train.path}: column {name!r} has {len(each.labels):,} labels, such as {each.labels[0]!r}; the "
@@ -222,6 +235,7 @@ def infer_roles(order: Order, test: Table | None, wishes: Wishes, kind: TargetKi
         known_start=wishes.known_start,
         time_is_input=wishes.time in wishes.signal,
         keep_order=wishes.keep_order,
+        counts_rows=bool(np.mean(np.diff(order.time, prepend=np.nan) == 0) > MOST_REPEATS) and wishes.keep_order,
         missing=tuple(wishes.missing),
     )
     if taken := {*columns.known} & {*train.names} or {*columns.outputs} & {*columns.row_names}:
@@ -229,34 +243,42 @@ def infer_roles(order: Order, test: Table | None, wishes: Wishes, kind: TargetKi
     return Roles(columns, kind, ignored, why_grouped)
 
 
-def _group(candidates: list[_Column], test: Table | None) -> tuple[str | None, str]:
+def _group(candidates: list[_Column], test: Table | None, keys: Sequence[str]) -> tuple[str | None, str]:
     """The column whose values will be new when the model is used, and so must be new in validation."""
 
     def reason(column: _Column) -> str:
         if test is None or column.name not in test:
-            return "it looks like an id and spans several sequences" if column.is_id_like else ""
+            # Of a compound key, the later parts number the repeats of the first.
+            is_id = column.names_a_subject or (column.name == keys[0] if column.name in keys else column.is_id_like)
+            return "it looks like an id and spans several sequences" if is_id else ""
         new = column.new_share(test)
         if new > 0.5 if column.is_id_like else new == 1 and (column.is_text or column.counts_on_into(test)):
             return "it spans several sequences, and the test data has new values of it"
         return ""
 
-    reasons = [(each, why) for each in candidates if each.spans_sequences and (why := reason(each))]
-    if not reasons:
+    reasons = {each.name: why for each in candidates if each.spans_sequences and (why := reason(each))}
+    found = [each for each in candidates if each.name in reasons]
+    if not found:
         return None, ""
-    best, why = min(reasons, key=lambda pair: (not pair[0].names_a_subject, len(np.unique(pair[0].values))))
-    return best.name, why
+    finest = max(found, key=lambda each: (each.names_a_subject, len(each.distinct)))
+    best = min(
+        (each for each in found if each is finest or finest.lies_within(each)), key=lambda each: len(each.distinct)
+    )
+    return best.name, reasons[best.name]
 
 
 def _uselessness(column: _Column, test: Table | None, group: str | None) -> str:
     if test is not None and column.name not in test:
         return "the test data lacks it"
-    if column.is_dead:
+    if len(column.distinct) < 2 and not column.is_marker:
         return "it never changes"
+    if column.is_marker:
+        return ""
     if column.order.table.kind(column.name) == "time" or column.is_clock:
         return "it counts time or rows"
     if column.per_sequence is None:
         could_name_rows = column.is_text or column.is_id_like
-        return "it names rows" if could_name_rows and len(np.unique(column.values)) > 0.9 * len(column.values) else ""
+        return "it names rows" if could_name_rows and len(column.distinct) > 0.9 * len(column.values) else ""
     if (column.is_text or column.is_id_like) and len(np.unique(column.per_sequence)) == len(column.per_sequence):
         return "it names sequences" if column.is_id_like or len(column.per_sequence) > 4 else ""
     if column.is_id_like and (column.new_share(test) == 1 if test else group):

@@ -30,6 +30,7 @@ class Columns:
     known_start: int = 0  # so many first targets of each sequence are inputs
     time_is_input: bool = True
     keep_order: bool = False  # whether rows may share a time
+    counts_rows: bool = False  # whether the times only order the rows, and features take each step to last 1
     missing: tuple[str, ...] = ()  # further ways to write a missing value
 
     @property

@@ -12,6 +12,7 @@ from harness.data.sequences import Sequences, combinations, strata
 from harness.errors import InputError
 
 FOLDS, MOST_FOLDS = 5, 100
+MOST_IN_ONE = 0.7
 
 
 @dataclass(frozen=True)
@@ -30,10 +31,14 @@ class Validation:
         units, path = len(np.unique(train.groups[useful])), order.table.path
         if self.columns and self.split in ("blocks", "forward"):
             raise InputError(f"--split {self.split} needs a number of --folds, not a column.")
+        if columns.group and self.split in ("blocks", "forward"):
+            raise InputError(f"--split {self.split} cuts through every value of {columns.group!r}. Add --group none.")
         if self.columns:
             return _whole(train, self._by_columns(train, order, columns, useful))
 
-        if self.split == "sequences" or (self.split == "auto" and (units > 1 or columns.group)):
+        # A fold that held out a sequence with most of the labels would have little left to learn from.
+        largest = np.add.reduceat(train.scored, train.offsets[:-1], dtype=int).max() / train.scored.sum()
+        if self.split == "sequences" or (self.split == "auto" and (largest <= MOST_IN_ONE or columns.group)):
             count = self.folds if isinstance(self.folds, int) else int(np.clip(units, 2, FOLDS))
             if units < count:
                 raise InputError(
@@ -48,7 +53,7 @@ class Validation:
 
         count = self.folds if isinstance(self.folds, int) else FOLDS
         if self.split == "forward":
-            folds = forward(train.scored, train.offsets, train.inputs[columns.time], count, self.gap)
+            folds = forward(train.scored, train.offsets, order.time, count, self.gap)
         else:
             folds = blocks(train.scored, train.offsets, count, self.seed, self.gap)
         for fold in range(count):

@@ -7,7 +7,7 @@ from pathlib import Path
 from harness.data.dataset import Dataset
 from harness.data.novelty import novelties
 from harness.data.reading import Order, to_sequences
-from harness.data.roles import Roles, Wishes, infer_roles
+from harness.data.roles import NO_GROUP, Roles, Wishes, infer_roles
 from harness.data.schema import TargetKind
 from harness.data.simulation import is_simulated
 from harness.data.table import FILE_COLUMN, Source, Table, read_table, source_files
@@ -47,9 +47,10 @@ def read_own(train: Source, test: Source | None, file: ExperimentFile, metric: P
     wishes, validation = wishes_of(file, train), _validation(file)
     order, test_table = read_tables(train, test, wishes, validation.columns)
     if validation.columns and wishes.group is None:  # the user has chosen the folds, and no guess may overrule that
-        wishes = dataclasses.replace(wishes, group=validation.columns[0] if len(validation.columns) == 1 else "none")
+        is_group = len(validation.columns) == 1 and validation.columns[0] not in wishes.inputs
+        wishes = dataclasses.replace(wishes, group=validation.columns[0] if is_group else NO_GROUP)
     elif validation.split in ("blocks", "forward") and wishes.group is None:
-        wishes = dataclasses.replace(wishes, group="none")
+        wishes = dataclasses.replace(wishes, group=NO_GROUP)
     roles = infer_roles(order, test_table, wishes, target_kind(file, metric))
     columns, default_metric = roles.columns, "rmse" if roles.target_kind == "numbers" else "logloss"
     task = Task("own", columns, default_metric, roles.target_kind)

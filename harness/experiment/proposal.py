@@ -93,8 +93,13 @@ def _guess_sequence(table: Table, free: list[str], time: str) -> list[str]:
         return bool(np.diff(keys[np.lexsort(keys.T)], axis=0).any(axis=1).all())
 
     choices = [names for size in range(1, MOST_KEY_PARTS + 1) for names in itertools.combinations(candidates, size)]
-    if separates(()):  # then only a name tells of sequences
-        return [name for name in candidates if name in named][:1]
+    if separates(()):  # then a sequence is a stretch of time, and only its name tells it from an input
+        order = np.argsort(times)
+        return [
+            name
+            for name in candidates
+            if name in named and np.count_nonzero(np.diff(codes[name][order])) == codes[name].max()
+        ][:1]
     return list(next(filter(separates, choices), candidates[:1]))
 
 

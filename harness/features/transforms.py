@@ -124,7 +124,9 @@ def window_min(chunk: Chunk, x: np.ndarray, steps: int) -> np.ndarray:
 
 
 def first(chunk: Chunk, x: np.ndarray) -> np.ndarray:
-    return chunk.spread(x[chunk.offsets[:-1]])
+    if not np.isnan(opening := x[chunk.offsets[:-1]]).any():
+        return chunk.spread(opening)
+    return hold(chunk, np.where(cumsum(chunk, 1.0 - np.isnan(x)) == 1, x, np.nan))
 
 
 def seq_max(chunk: Chunk, x: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from harness.experiment.portfolio import Family
 
 # Shares of the budget's core time.
 SCREEN_EACH, MOST_TO_SCREEN_ONE, MOST_TO_FOLLOW_UP, SEARCH, CONTEST = 0.025, 0.12, 0.16, 0.15, 0.18
+BASELINE = 0.04  # it is allowed so much, and seldom needs it
 FEWEST_SEARCHED = 4
 CONTENDERS, NEAR = 3, 1.1
 LEAST_WEIGHT = 0.25  # in the stack, to be given more time without being the most promising
@@ -66,6 +67,7 @@ class Scheduler:
             "search": self._search,
             "contest": self._contest,
             "final": self._final,
+            "last chance": self._last_chance,
         }
         return next((Round(stage, proposals) for stage, propose in stages.items() if (proposals := propose())), None)
 
@@ -105,12 +107,13 @@ class Scheduler:
         proposals = []
         for family in (family for family in self.families if family.stage == stage):
             slot = max(family.seconds, min(SCREEN_EACH * self._total, self.budget / 8) if family.growth else 0)
+            slot = max(slot, BASELINE * self._total) if stage == "baseline" else slot
             # One that got no model is tried again once it can have twice the time.
             if any(each.error < math.inf or slot < 2 * each.allowed for each in self._of(family)):
                 continue
             cheap_anyway = family.seconds < SCREEN_EACH * self._total / 4
             if stage == "baseline":
-                proposals.append(self._propose(family, max(slot, 0.01 * self._total), {}))
+                proposals.append(self._propose(family, slot, {}))
             elif slot <= MOST_TO_SCREEN_ONE * self._total and (cheap_anyway or family.worth_trying(standing)):
                 for settings in family.starts:
                     if (room := room - slot) >= 0:
@@ -165,6 +168,19 @@ class Scheduler:
             if seconds / copies >= min(0.7 * best.allowed, family.seconds):
                 proposals += [self._repeat(family, seconds / copies)] * min(copies, 2 * math.ceil(self.lanes))
         return proposals
+
+    def _last_chance(self) -> list[Proposal]:
+        """On data too large to screen anything, the cheapest family gets all the time that there is."""
+        seconds = min(self._rest, self.left)
+        open_families = [
+            family
+            for family in self.families
+            if family.stage != "follow-up" and family.seconds / 2 <= seconds
+            if all(each.error == math.inf and 2 * each.allowed <= seconds for each in self._of(family))
+        ]
+        return (
+            [self._propose(min(open_families, key=lambda family: family.seconds), seconds, {})] if open_families else []
+        )
 
     def _repeat(self, family: Family, seconds: float) -> Proposal:
         best = self._best(family)

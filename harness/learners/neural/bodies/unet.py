@@ -20,8 +20,10 @@ class _Stage(nn.Module):
         return self.second(self.dropout(functional.silu(self.first(self.norm(x), real))), real)
 
 
-def _halve(x: Tensor, real: Tensor | None) -> tuple[Tensor, Tensor | None]:
+def _halve(x: Tensor, real: Tensor | None, causal: bool) -> tuple[Tensor, Tensor | None]:
     """The mean of each two steps. An odd last step is paired with zeros."""
+    if causal:  # each even step is paired with the one before it
+        return (x + functional.pad(x, (0, 0, 1, -1)))[:, ::2] / 2, None
     x = functional.pad(blank_padding(x, real), (0, 0, 0, x.shape[1] % 2))
     return x.unflatten(1, (-1, 2)).mean(dim=2), None if real is None else real[:, ::2]
 
@@ -40,8 +42,7 @@ class UNet(nn.Module):
         for stage in self.down:
             x = x + stage(x, real)
             skips.append((x, real))
-            # A causal pair is a step and the one before it, not the one after.
-            x, real = _halve(functional.pad(x, (0, 0, 1, -1)) if self.causal else x, real)
+            x, real = _halve(x, real, self.causal)
         x = x + self.bottom(x, real)
         for stage in self.up:
             skip, real = skips.pop()
