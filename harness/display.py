@@ -58,6 +58,10 @@ def run_summary(result: "RunResult", seconds: float) -> str:
     where = f"Submission: {result.submission}" if result.submission else f"Next: harness export {export}"
     if score := result.test_score:
         where = f"On the test data, which no choice was made on: {score.metric} {score.score:{DIGITS}}\n{where}"
+    if all(member.startswith("constant-") for member in result.stack.members):
+        where = (
+            f"Warning: no model beat the constant baseline, so this is that baseline. Try a larger --budget.\n{where}"
+        )
     timing = f"Took {seconds:.1f} s. `harness ui` shows the runs."
     return "\n".join(["", result.description, leaderboard(result.leaderboard), "", stack(result.stack), where, timing])
 

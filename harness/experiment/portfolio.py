@@ -8,7 +8,8 @@ from harness.data.dataset import Dataset
 from harness.features.automatic import MANY_SEQUENCES
 from harness.features.sets import FeatureSet
 
-MOST_FEATURES, SELECTED = 220, 128  # a wider set is narrowed inside each fold
+SELECTED = 128  # features, to which a much wider set is narrowed inside each fold
+TREES, TREE_CELLS = ("lightgbm", "flaml", "mljar"), 15_000_000
 
 FEW_ROWS, SOME_ROWS = 10_000, 60_000
 LONG = 256  # steps in a sequence
@@ -36,8 +37,10 @@ def portfolio(dataset: Dataset, sets: Mapping[str, FeatureSet]) -> list[Family]:
     bounded = min(cost, 1_500_000)
 
     def on(learner: str, features: str, **keys: Any) -> dict[str, Any]:
-        wide = len(sets[features].formulas) > MOST_FEATURES
-        return {"learner": learner, "features": features, **({"select": SELECTED} if wide else {}), **keys}
+        # Trees bin every column afresh for each target, so on much data they can afford few.
+        count = max(min(TREE_CELLS // (rows * targets), SELECTED), SELECTED // 4) if learner in TREES else SELECTED
+        wide = len(sets[features].formulas) > 1.7 * count
+        return {"learner": learner, "features": features, **({"select": count} if wide else {}), **keys}
 
     def near(name: str, times: float) -> Callable[[Standing], bool]:
         return lambda standing: standing.get(name, float("inf")) <= times
@@ -86,7 +89,10 @@ def portfolio(dataset: Dataset, sets: Mapping[str, FeatureSet]) -> list[Family]:
             ),
         ]
 
-    ridge_seconds, state_seconds = 2 + bounded / 50_000, 1.5 + bounded / 50_000
+    ridge_seconds, state_seconds = (
+        2 + bounded * max(len(sets["slow"].formulas) / 80, 1) / 50_000,
+        1.5 + bounded / 50_000,
+    )
     families += [
         Family("ridge", {"learner": "ridge", "features": "slow", "refits": 1}, "baseline", ridge_seconds),
         Family(

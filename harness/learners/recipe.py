@@ -39,11 +39,8 @@ class Recipe:
 
     @property
     def preload(self) -> tuple[str, ...]:
-        """A base's libraries are light, and its job imports them: a worker of its own would cost more."""
-        return (
-            *self.learner.load().preload,
-            *(["lightgbm"] if self.select and self.learner.name != "lightgbm" else []),
-        )
+        """A base's libraries are left for its job to import: a worker of its own would cost more."""
+        return tuple(dict.fromkeys((*self.learner.load().preload, *(["lightgbm"] if self.select else []))))
 
     def looks_ahead(self, code: Path | None) -> bool:
         return not self.causal and any(part.learner.load(code).looks_ahead for part in self.parts)

@@ -19,7 +19,7 @@ from harness.sweep.results import Results
 if TYPE_CHECKING:
     import pandas as pd
 
-Table = dict[str, pa.Array | np.ndarray]
+Cells = dict[str, pa.Array | np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Winner:
         return cls(entry.trial, [entry.trial], "single", parameters, entry.score, held_out, test, *solving)
 
 
-def prediction_table(problem: Problem, data: Sequences, prediction: np.ndarray, filler: float | None) -> Table:
+def prediction_table(problem: Problem, data: Sequences, prediction: np.ndarray, filler: float | None) -> Cells:
     """The names of the rows and their finished predictions, in the order of the file that `data` came from."""
     values = np.full((data.rows, prediction.shape[1]), np.nan if filler is None else filler)
     if problem.columns.known:  # a known start is repeated as it was given
@@ -67,7 +67,7 @@ def prediction_table(problem: Problem, data: Sequences, prediction: np.ndarray, 
     return _row_names(problem, data, rows) | _outputs(problem, values[rows])
 
 
-def submission_table(results: Results, winner: Winner) -> Table:
+def submission_table(results: Results, winner: Winner) -> Cells:
     problem, test = results.dataset.problem, results.dataset.test
     if not test.rows:
         raise InputError(
@@ -77,7 +77,7 @@ def submission_table(results: Results, winner: Winner) -> Table:
     return prediction_table(problem, test, winner.test, problem.filler)
 
 
-def out_of_fold_table(results: Results, winner: Winner) -> Table:
+def out_of_fold_table(results: Results, winner: Winner) -> Cells:
     """One line for each row that the score was computed on."""
     problem, train = results.dataset.problem, results.dataset.train
     order = np.argsort(train.file_rows[results.rows])
@@ -86,7 +86,7 @@ def out_of_fold_table(results: Results, winner: Winner) -> Table:
     return names | {"fold (held out)" if "fold" in names | outputs else "fold": results.row_folds[order]} | outputs
 
 
-def as_frame(table: Table, source: Source | None = None) -> "pd.DataFrame":
+def as_frame(table: Cells, source: Source | None = None) -> "pd.DataFrame":
     """Predictions for a DataFrame get its index, and its own values in the columns that name the rows."""
     frame = pa.table({name: pa.array(values, from_pandas=True) for name, values in table.items()}).to_pandas()
     if source is not None and is_frame(source):
@@ -111,15 +111,15 @@ def _typed_labels(labels: "pd.Series") -> "pd.Series":
     return labels.astype(object).infer_objects()
 
 
-def _row_names(problem: Problem, data: Sequences, rows: np.ndarray) -> Table:
+def _row_names(problem: Problem, data: Sequences, rows: np.ndarray) -> Cells:
     columns = problem.columns
     return ({} if columns.id else data.key_columns(rows)) | {columns.row_names[-1]: data.ids.take(rows)}
 
 
-def _outputs(problem: Problem, values: np.ndarray) -> Table:
+def _outputs(problem: Problem, values: np.ndarray) -> Cells:
     """For classes, the likeliest label and then each one's probability."""
     columns = problem.columns
-    outputs: Table = dict(zip(columns.outputs, values.T, strict=True))
+    outputs: Cells = dict(zip(columns.outputs, values.T, strict=True))
     if not columns.classes:
         return outputs
     likeliest = pa.array(values.argmax(axis=1), mask=np.isnan(values).any(axis=1))

@@ -10,10 +10,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from harness.experiment.portfolio import Family
+from harness.experiment.portfolio import Family, Standing
 
 # Shares of the budget's core time.
-SCREEN_EACH, MOST_TO_SCREEN_ONE, MOST_TO_FOLLOW_UP, SEARCH, CONTEST = 0.025, 0.12, 0.16, 0.15, 0.18
+SCREEN_EACH, MOST_TO_SCREEN_ONE, MOST_TO_FOLLOW_UP, SEARCH, CONTEST = 0.025, 0.16, 0.16, 0.15, 0.18
 BASELINE = 0.04  # it is allowed so much, and seldom needs it
 FEWEST_SEARCHED = 4
 CONTENDERS, NEAR = 3, 1.1
@@ -64,10 +64,10 @@ class Scheduler:
             "baseline": lambda: self._untried("baseline"),
             "screening": lambda: self._untried("screening"),
             "follow-up": lambda: self._untried("follow-up"),
+            "long shot": self._long_shot,
             "search": self._search,
             "contest": self._contest,
             "final": self._final,
-            "last chance": self._last_chance,
         }
         return next((Round(stage, proposals) for stage, propose in stages.items() if (proposals := propose())), None)
 
@@ -96,9 +96,12 @@ class Scheduler:
         best_base = base and self._best(base)
         return Proposal(family, min(seconds, self.left), settings, best_base.settings if best_base else {})
 
-    def _untried(self, stage: str) -> list[Proposal]:
+    def _standing(self) -> Standing:
         errors = {family.name: best.error for family in self.families if (best := self._best(family))}
-        standing = {name: (error + 1e-12) / (min(errors.values()) + 1e-12) for name, error in errors.items()}
+        return {name: (error + 1e-12) / (min(errors.values()) + 1e-12) for name, error in errors.items()}
+
+    def _untried(self, stage: str) -> list[Proposal]:
+        standing = self._standing()
         room = (
             min(MOST_TO_FOLLOW_UP * self._total - self._spent(stage), 0.4 * self._rest)
             if stage == "follow-up"
@@ -107,7 +110,9 @@ class Scheduler:
         proposals = []
         for family in (family for family in self.families if family.stage == stage):
             slot = max(family.seconds, min(SCREEN_EACH * self._total, self.budget / 8) if family.growth else 0)
-            slot = max(slot, BASELINE * self._total) if stage == "baseline" else slot
+            if stage == "baseline":
+                again = min(3 * max((each.allowed for each in self._of(family)), default=0), 0.2 * self._rest)
+                slot = max(slot, BASELINE * self._total, again)
             # One that got no model is tried again once it can have twice the time.
             if any(each.error < math.inf or slot < 2 * each.allowed for each in self._of(family)):
                 continue
@@ -169,18 +174,21 @@ class Scheduler:
                 proposals += [self._repeat(family, seconds / copies)] * min(copies, 2 * math.ceil(self.lanes))
         return proposals
 
-    def _last_chance(self) -> list[Proposal]:
-        """On data too large to screen anything, the cheapest family gets all the time that there is."""
-        seconds = min(self._rest, self.left)
-        open_families = [
+    def _long_shot(self) -> list[Proposal]:
+        """If nothing screened promises to beat the baseline, a family that was too dear to screen is the better bet."""
+        if min(self._hopes().values(), default=math.inf) < NEAR * min((each.error for each in self.tried), default=0):
+            return []
+        rest, standing = min(self._rest, self.left), self._standing()
+        untried = [
             family
             for family in self.families
-            if family.stage != "follow-up" and family.seconds / 2 <= seconds
-            if all(each.error == math.inf and 2 * each.allowed <= seconds for each in self._of(family))
+            if family.growth and family.seconds / 2 <= rest and family.worth_trying(standing)
+            if all(each.error == math.inf and 2 * each.allowed <= rest for each in self._of(family))
         ]
-        return (
-            [self._propose(min(open_families, key=lambda family: family.seconds), seconds, {})] if open_families else []
-        )
+        if affordable := [family for family in untried if 2 * family.seconds <= rest]:
+            dearest = max(affordable, key=lambda family: family.seconds)
+            return [self._propose(dearest, max(2 * dearest.seconds, rest / 3), {})]
+        return [self._propose(min(untried, key=lambda family: family.seconds), rest, {})] if untried else []
 
     def _repeat(self, family: Family, seconds: float) -> Proposal:
         best = self._best(family)
@@ -197,14 +205,19 @@ class Scheduler:
             shorter, default=math.inf
         )
 
-    def _contenders(self) -> list[Family]:
-        """The most promising first: by the error that the time left might bring each down to."""
+    def _hopes(self) -> dict[str, float]:
+        """The error that the time left might bring each family down to."""
         hopes = {}
         for family in self.families:
             failures = [each.error == math.inf for each in self._of(family)[-2:]]
             if family.growth and (best := self._best(family)) and not all(failures):
                 longer = max(min(0.7 * self._rest, self.left) / best.allowed, 1) if self._grows(family) else 1
                 hopes[family.name] = best.error * longer**-family.growth
+        return hopes
+
+    def _contenders(self) -> list[Family]:
+        """The most promising first."""
+        hopes = self._hopes()
         return [
             family
             for family in sorted(
