@@ -83,6 +83,8 @@ def init(
     path = Path(out).expanduser()
     if is_frame(train) or is_frame(test):
         raise InputError("An experiment file names files. Save the DataFrame, or use run(..., dry_run=True).")
+    if any(file.suffix == ".toml" for file in map(Path, [train] if isinstance(train, str | Path) else train)):
+        raise InputError("init takes the training data. Name the experiment file to write with --out.")
     if path.exists():
         raise InputError(f"{path} exists. Remove it, or name another file with --out.")
     check_output(path)

@@ -1,4 +1,5 @@
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,9 +8,10 @@ from hypothesis import strategies as st
 from support import by_learner, cli, experiment, job_files, trees
 
 import harness
-from harness.metrics import mean_loss
+from harness.data.schema import Problem
+from harness.metrics import MAE, mean_loss
 from harness.stacking.methods import METHODS, combine
-from harness.stacking.selection import _cross_fit
+from harness.stacking.selection import _best_elsewhere, _cross_fit
 
 
 def noisy_copies(seed, rows=3000, trials=4):
@@ -97,3 +99,11 @@ def test_trials_of_two_sweeps_stack_without_retraining(home, breaths):
 
     harness.run(experiment(trees(), name="other"), data=breaths, folds=2)
     assert "different folds" in cli("stack", "--sweep", "monday", "--sweep", "other", expect=2).stderr
+
+
+def test_the_best_single_trial_is_also_chosen_on_the_other_parts():
+    parts, truth = np.repeat([0, 1], 50), np.zeros((100, 1))
+    held_out = np.stack([np.where(parts == 0, 0.0, 1.1), np.where(parts == 0, 1.2, 0.0)], axis=1)[:, :, None]
+    problem = Problem(None, "numbers", (1.0,), None, None)
+    results = SimpleNamespace(dataset=SimpleNamespace(problem=problem), truth=truth, weight=None, metric=MAE)
+    assert _best_elsewhere(results, held_out, parts, [0, 1])[[0, -1], 0].tolist() == [1.2, 1.1]

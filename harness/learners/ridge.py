@@ -18,7 +18,7 @@ MOST_LAGGED, MOST_SIGNALS = 2400, 24  # columns of lags, and the inputs that sha
 MOST_STATIC = 200
 LAGS_A_LEAD = 12
 PENALTIES = (1e-9, 1e-6, 1e-4, 1e-2, 0.3)  # for each row
-STATIC_PENALTIES = (1e-4, 1e-2, 1e3)  # the last leaves the lags alone to explain the target
+STATIC_PENALTIES = (1e3, 1e-2, 1e-4)  # the first leaves the lags alone to explain the target
 WORK_A_SECOND = 1e10  # multiplications, nominally
 REWEIGHTINGS = 8
 
@@ -154,7 +154,7 @@ def _search(
         return min(tried, key=tried.__getitem__)
 
     budget = allowance.left()
-    for on_static in STATIC_PENALTIES[:: -1 if static > 1 else len(STATIC_PENALTIES)]:
+    for on_static in STATIC_PENALTIES if static > 1 else STATIC_PENALTIES[-1:]:
         attempt((on_static, PENALTIES[2]), len(order))
     for on_lags in PENALTIES:
         attempt((best()[0], on_lags), min(3 * tried[best()][1], len(order)))

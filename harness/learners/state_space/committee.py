@@ -1,9 +1,8 @@
 """Many descents from different guesses. Each alone may run away on new inputs; the middle of them rarely does."""
 
-import itertools
+import math
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from harness.learners.state_space import guesses
 from harness.learners.state_space.descent import Aim, Descent
 from harness.learners.state_space.system import Runs, System
 
+SUBSPACE, LAGS = 0, 1  # the kinds of guess
 MOST_MEMBERS = 100
 RACE_STEPS, RACE_SHARE = 20, 0.2  # that each kind of guess gets before the best goes on
 WORST_MEMBER = 2.5  # times the squared error of a good one
@@ -26,53 +26,63 @@ class Member:
     kind: int
 
 
-def fit_committee(
-    runs: Runs, states: int, hidden: int, aim: Aim, seed: int, allowance: Allowance, output: Output
-) -> list[Member]:
-    random, steps, members = np.random.default_rng(seed), itertools.count(1), []
-    steps_taken, step_seconds, run_seconds = 0, 0.0, 0.0
+@dataclass
+class Committee:
+    runs: Runs
+    states: int
+    hidden: int
+    aim: Aim
+    random: np.random.Generator
+    allowance: Allowance
+    output: Output
+    members: list[Member] = field(default_factory=list)
+    steps: int = 0
+    step_seconds: float = 0.0
 
-    def has_room(count: int = 1) -> bool:
-        return (
-            steps_taken + count <= allowance.steps if allowance.steps else allowance.left() > 1.5 * count * step_seconds
-        )
+    def fit(self) -> list[Member]:
+        allowance, racers = self.allowance, [self._begin(SUBSPACE), self._begin(LAGS)]
+        began = time.monotonic()
+        racers[0].point.system.run(self.runs)
+        to_predict = 1.5 * (time.monotonic() - began) * (1 + allowance.predict_rows / racers[0].labels)
+        allowance.reserve += 0.1 + 4 * to_predict
 
-    def begin(kind: int) -> Descent:
-        guess = guesses.subspace(runs, states, hidden, random) if kind == 0 else None
-        return Descent(guess or guesses.lags(runs, states, hidden, random), runs, aim, random)
+        def finish(descent: Descent, kind: int) -> None:
+            self._descend(descent)
+            self.members.append(Member(descent.point.system, descent.squared, descent.expected, kind))
+            allowance.reserve += to_predict
 
-    def descend(descent: Descent, go_on: Callable[[], bool] = lambda: True) -> None:
-        nonlocal steps_taken, step_seconds
-        while not descent.done and has_room() and go_on():
+        most_steps = min(RACE_STEPS, RACE_SHARE * allowance.steps) if allowance.steps else RACE_STEPS
+        for share, racer in zip((RACE_SHARE, RACE_SHARE / (1 - RACE_SHARE)), racers, strict=True):
+            self._descend(racer, most_steps, time.monotonic() + share * allowance.left())
+        for kind in np.argsort([racer.squared for racer in racers]).tolist():
+            finish(racers[kind], kind)
+
+        while (count := len(self.members)) < MOST_MEMBERS and self._has_room(STEPS_TO_CATCH_UP):
+            if min(member.squared for member in self.members) <= 1e-12:
+                break
+            # The kinds of guess that have done well, and now and then the other.
+            kinds = sorted({member.kind for member in _good(self.members)})
+            kind = kinds[count % len(kinds)] if count % 5 else 1 - kinds[0]
+            finish(self._begin(kind), kind)
+        print(f"{len(_good(self.members))} of {len(self.members)} members kept, after {self.steps} steps")
+        return _good(self.members)
+
+    def _begin(self, kind: int) -> Descent:
+        shape = self.runs, self.states, self.hidden, self.random
+        guess = guesses.subspace(*shape) if kind == SUBSPACE else None
+        return Descent(guess or guesses.lags(*shape), self.runs, self.aim, self.random)
+
+    def _descend(self, descent: Descent, most_steps: float = math.inf, until: float = math.inf) -> None:
+        while not descent.done and self._has_room(1) and descent.steps < most_steps and time.monotonic() < until:
             began = time.monotonic()
             descent.step()
-            steps_taken, step_seconds = next(steps), time.monotonic() - began
-            output.record("train_loss", steps_taken, descent.point.loss)
+            self.steps, self.step_seconds = self.steps + 1, time.monotonic() - began
+            self.output.record("train_loss", self.steps, descent.point.loss)
 
-    def keep(descent: Descent, kind: int) -> None:
-        members.append(Member(descent.point.system, descent.squared, descent.expected, kind))
-        allowance.reserve += run_seconds
-
-    racers = [begin(0), begin(1)]
-    began = time.monotonic()
-    racers[0].point.system.run(runs)
-    run_seconds = 1.5 * (time.monotonic() - began) * (1 + allowance.predict_rows / np.count_nonzero(runs.weight))
-    allowance.reserve += 0.1 + 4 * run_seconds
-    most_steps = min(RACE_STEPS, RACE_SHARE * allowance.steps) if allowance.steps else RACE_STEPS
-    for share, racer in zip((RACE_SHARE, RACE_SHARE / (1 - RACE_SHARE)), racers, strict=True):
-        until = time.monotonic() + share * allowance.left()
-        descend(racer, lambda racer=racer, until=until: racer.steps < most_steps and time.monotonic() < until)  # type: ignore[misc]
-    for kind in np.argsort([racer.squared for racer in racers]).tolist():
-        descend(racers[kind])
-        keep(racers[kind], kind)
-
-    while len(members) < MOST_MEMBERS and has_room(STEPS_TO_CATCH_UP) and min(each.squared for each in members) > 1e-12:
-        kinds = sorted({member.kind for member in _good(members)})
-        kind = kinds[len(members) % len(kinds)] if len(members) % 5 else 1 - kinds[0]
-        descend(descent := begin(kind))
-        keep(descent, kind)
-    print(f"{len(_good(members))} of {len(members)} members kept, after {steps_taken} steps")
-    return _good(members)
+    def _has_room(self, steps: int) -> bool:
+        if self.allowance.steps:
+            return self.steps + steps <= self.allowance.steps
+        return self.allowance.left() > 1.5 * steps * self.step_seconds
 
 
 def _good(members: list[Member]) -> list[Member]:

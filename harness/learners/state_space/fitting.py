@@ -10,7 +10,7 @@ from harness.data.sequences import steps_of
 from harness.files import read_json, write_json
 from harness.learners.base import Allowance, Examples, Output, Setup
 from harness.learners.lagged import best_padding, strongest
-from harness.learners.state_space.committee import fit_committee, middle
+from harness.learners.state_space.committee import Committee, middle
 from harness.learners.state_space.descent import Aim
 from harness.learners.state_space.system import Runs, System
 from harness.learners.traces import Traces, Units, affordable
@@ -64,7 +64,8 @@ def fit(train: Examples, settings: Any, setup: Setup, allowance: Allowance, outp
     if free and len(train) > 1:  # a cue of its own for each sequence, which new ones will lack
         runs = replace(runs, cues=np.column_stack([runs.cues, np.eye(len(train))]))
     aim = Aim(setup.loss, settings.decay, settings.jolt)
-    members = fit_committee(runs, settings.states, settings.hidden, aim, setup.seed, allowance, output)
+    random = np.random.default_rng(setup.seed)
+    members = Committee(runs, settings.states, settings.hidden, aim, random, allowance, output).fit()
 
     saved = []
     for member in members:
