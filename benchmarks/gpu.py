@@ -37,7 +37,7 @@ def simulated(breaths, seed):
         inputs, np.arange(breaths + 1) * STEPS, columns["u_out"] == 0, columns["pressure"][:, None]
     )
     features = FeatureSet("notebook", dict(TASK.feature_sets["notebook-dummies"]))
-    return Examples.of(data, features.matrix(data, TASK.columns.time, Context()), TASK.columns.constants, None)
+    return Examples.of(data, features.matrix(data, TASK.columns.time, Context()), TASK.columns, None)
 
 
 def now():

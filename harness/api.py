@@ -5,16 +5,15 @@ import errno
 import os
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from harness import display
-from harness.data.novelty import novelties
 from harness.data.schema import Problem
 from harness.data.simulation import write_simulation
 from harness.data.sources import is_frame
-from harness.data.table import Source, check_table_name, source_files, write_table
+from harness.data.table import Source, check_table_name, write_table
 from harness.errors import HarnessError, InputError, InputWarning
 from harness.experiment.loading import find_task, load_experiment, locate, modules_from
 from harness.experiment.proposal import propose
@@ -23,10 +22,10 @@ from harness.plugins import Plugin
 from harness.processes import OFFLINE
 from harness.scoring import FileScore, score_file
 from harness.stacking.model import Model, check_model_folder, write_model
-from harness.stacking.outputs import Winner, as_frame, out_of_fold_table, prediction_table, submission_table
+from harness.stacking.outputs import Winner, as_frame, out_of_fold_table, submission_table
+from harness.stacking.predicting import predict_source
 from harness.stacking.selection import current_stack, make_stack
 from harness.sweep.launch import Launch, RunResult
-from harness.sweep.machine import usable_cores
 from harness.sweep.progress import Progress, open_progress
 from harness.sweep.records import Stack
 from harness.sweep.results import Entry, Results, open_results
@@ -157,7 +156,14 @@ def export(
     return winner
 
 
-def predict(model: PathLike, data: Source, *, out: PathLike | None = None, quiet: bool = False) -> "pd.DataFrame":
+def predict(
+    model: PathLike,
+    data: Source,
+    *,
+    streams: Mapping[str, Source] | None = None,
+    out: PathLike | None = None,
+    quiet: bool = False,
+) -> "pd.DataFrame":
     """Predict files or a DataFrame with an exported model. Rows that it was never trained for are left blank."""
     os.environ.update(OFFLINE)  # a member's library may import MLflow
     folder = Path(model).expanduser()
@@ -166,17 +172,16 @@ def predict(model: PathLike, data: Source, *, out: PathLike | None = None, quiet
         Progress(quiet=quiet).say("This model was trained on SIMULATED data.")
     with _disk_errors(Path.cwd()), modules_from(Path()):
         if out:
-            _check_table(Path(out), source_files(data))
-        sequences, order = loaded.reader(folder).read(data, labelled=False)
-        for warning in novelties(loaded.problem, sequences, order.table):
+            sources = (data, *(streams or {}).values())
+            _check_table(Path(out), [path for each in sources for path in loaded.reader(folder).inputs(each)])
+        predicted = predict_source(loaded, folder, data, streams or {})
+        for warning in predicted.warnings:
             warnings.warn(warning, InputWarning, stacklevel=2)
-        prediction, solved_share = loaded.predict(sequences, folder, usable_cores())
-        if solved_share is not None and loaded.solved_share:
-            Progress(quiet=quiet).say(display.solved_in_new_data(solved_share, loaded.solved_share))
-        table = prediction_table(loaded.problem, sequences, prediction, filler=None)
+        if predicted.solved_share is not None and loaded.solved_share:
+            Progress(quiet=quiet).say(display.solved_in_new_data(predicted.solved_share, loaded.solved_share))
         if out:
-            write_table(Path(out), table)
-    return as_frame(table, data)
+            write_table(Path(out), predicted.table)
+    return as_frame(predicted.table, None if loaded.problem.columns.events else data)
 
 
 def score(
@@ -193,7 +198,8 @@ def score(
     if task:
         with modules_from(Path()):
             found = find_task(task).load()
-            problem = Problem(found.columns, found.target_kind, (1.0,) * len(found.columns.outputs), None, None)
+            scale = (1.0,) * len(found.columns.outputs)
+            problem = Problem(found.columns, found.target_kind, scale, None, None, class_weights=found.class_weights)
             return score_file(*files, problem, Plugin.find("metric", found.metric).load(), None)
     if not store.sweeps():
         raise InputError(f"There is no sweep in {store.root} to take the metric from. Give its --home, or a --task.")

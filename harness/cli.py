@@ -89,11 +89,18 @@ def run(
     submission: Submission = None,
     seed: Annotated[int | None, typer.Option(help="The learners' seed. Folds do not depend on it.")] = None,
     folds: Annotated[str | None, typer.Option(metavar="N|COLUMN", help="A count, or columns such as R,C.")] = None,
-    split: Annotated[str | None, typer.Option(metavar="HOW", help="auto, sequences, blocks or forward.")] = None,
+    split: Annotated[
+        str | None, typer.Option(metavar="HOW", help="auto, sequences, blocks, forward or nights.")
+    ] = None,
     gap: Annotated[int | None, typer.Option(metavar="STEPS", help="Unlabelled, around held-out times.")] = None,
     cores: Annotated[int | None, typer.Option(help="Use at most so many.  [default: all]")] = None,
     memory: Annotated[str | None, typer.Option(metavar="SIZE", help="The cap for each job: 500MB, 4GB.")] = None,
     device: Annotated[str | None, typer.Option(metavar="auto|cpu|cuda", help="Where nets train.")] = None,
+    sample: Annotated[int | None, typer.Option(metavar="N", help="Train on at most so many sequences.")] = None,
+    ablate: Annotated[
+        str | None, typer.Option(metavar="LEARNER", help="Drop one group of this trial's features at a time.")
+    ] = None,
+    drop: Annotated[list[str] | None, typer.Option(metavar="PATTERN", help="A group to ablate. Repeats.")] = None,
     tracking_uri: TrackingUri = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print roles, folds and planned trials.")] = False,
     home: Home = None,
@@ -181,10 +188,18 @@ def predict(
     model: Annotated[Path, typer.Argument(metavar="MODEL_DIR")],
     data: Annotated[list[str], typer.Argument(metavar="INPUT", help="Files, folders or patterns.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="Write the predictions here.")],
+    stream: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=FILE", help="A further table that the model reads. Repeats.")
+    ] = None,
     home: Annotated[Path | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Predict new data with an exported model."""
-    print(f"Wrote {len(harness.predict(model, data, out=out)):,} rows to {out}.")
+    streams: dict[str, list[str]] = {}
+    for name, _, file in (each.partition("=") for each in stream or ()):
+        if not file:
+            raise harness.InputError(f"--stream {name}: write NAME=FILE.")
+        streams.setdefault(name, []).append(file)
+    print(f"Wrote {len(harness.predict(model, data, streams=streams, out=out)):,} rows to {out}.")
 
 
 @app.command()

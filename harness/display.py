@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from harness.scoring import FileScore
+    from harness.sweep.ablation import Change
     from harness.sweep.launch import RunResult
     from harness.sweep.records import Stack
     from harness.sweep.results import Entry
@@ -22,7 +23,19 @@ def leaderboard(entries: Sequence["Entry"]) -> str:
         score = "-" if entry.score is None else f"{entry.score:{DIGITS}}"
         rows.append((entry.trial, learner, entry.features, entry.status, score, f"{entry.seconds:.1f}"))
     reasons = [f"{entry.trial}: {entry.reason.strip()[:300]}" for entry in entries if entry.reason]
-    return "\n".join([*_table(rows, "<<<<>>"), *reasons])
+    warnings = dict.fromkeys(f"Warning: {entry.warning}" for entry in entries if entry.warning)
+    return "\n".join([*_table(rows, "<<<<>>"), *reasons, *warnings])
+
+
+def ablation(changes: Sequence["Change"]) -> str:
+    def number(value: float | None, style: str) -> str:
+        return "-" if value is None else f"{value:{style}}"
+
+    rows = [("without", "features", "score", "change", "standard error")]
+    for each in changes:
+        numbers = number(each.score, DIGITS), number(each.change, "+#.3g"), number(each.error, "#.2g")
+        rows.append((each.group or "(nothing)", str(each.features), *numbers))
+    return "\n".join(_table(rows, "<>>>>"))
 
 
 def stack(made: "Stack") -> str:
@@ -32,6 +45,8 @@ def stack(made: "Stack") -> str:
     weights = dict(zip(first["members"], first.get("weights", ()), strict=False)) if len(made.parameters) == 1 else {}
     for number, member in enumerate(made.members):
         lines.append(f"  {weights[number]:6.3f}  {member}" if number in weights else f"  {member}")
+    if made.scores.peak_distance:
+        lines.append(f"Events are its peaks, at least {made.scores.peak_distance} steps apart.")
     lines.append(SEES_FUTURE if made.sees_future else "It is causal: no prediction depends on later rows.")
     if made.scores.solved_share is not None:
         rest = "" if made.scores.unsolved is None else f"; the score on the rest is {made.scores.unsolved:{DIGITS}}"
@@ -63,12 +78,16 @@ def run_summary(result: "RunResult", seconds: float) -> str:
             f"Warning: no model beat the constant baseline, so this is that baseline. Try a larger --budget.\n{where}"
         )
     timing = f"Took {seconds:.1f} s. `harness ui` shows the runs."
+    if result.ablation:
+        return "\n".join(["", result.description, ablation(result.ablation), timing])
     return "\n".join(["", result.description, leaderboard(result.leaderboard), "", stack(result.stack), where, timing])
 
 
 def file_score(result: "FileScore") -> str:
     groups = [(f"  {group}", f"{score:{DIGITS}}") for group, score in result.by_group.items()]
-    return "\n".join([f"{result.metric} {result.score:{DIGITS}} over {result.rows:,} rows", *_table(groups, "<>")])
+    return "\n".join(
+        [f"{result.metric} {result.score:{DIGITS}} over {result.rows:,} {result.unit}", *_table(groups, "<>")]
+    )
 
 
 def _table(rows: Sequence[Sequence[str]], alignments: str) -> list[str]:

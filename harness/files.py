@@ -79,7 +79,8 @@ def check_output(path: Path, inputs: tuple[Path, ...] = ()) -> None:
     """Refuse, before any work, a file that cannot be written or would overwrite an input."""
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is a folder or a device. Name a file to write.")
-    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+    places = [path, *path.resolve().parents] if path.exists() else []  # an input may be a folder
+    if any(source.exists() and place.samefile(source) for source in inputs for place in places):
         raise InputError(f"{path} is an input, and would be overwritten. Name another file.")
     parent = next(folder for folder in path.absolute().parents if folder.exists())
     if not parent.is_dir() or not os.access(parent, os.W_OK):

@@ -7,6 +7,8 @@ from typing import Literal
 
 import numpy as np
 
+from harness.events.precision import average_precision
+
 Loss = Literal["l1", "l2", "log"]
 Weight = np.ndarray | None
 LEAST_PROBABILITY = 1e-7
@@ -18,6 +20,7 @@ class Metric:
     loss: Loss
     measure: Callable[..., float]  # (truth, prediction), each rows x targets; and `weight`, if the rows have weights
     greater_is_better: bool = False
+    of_events: bool = False  # if so, `measure` gets (true events, predicted events, tolerances)
 
     @property
     def takes_weight(self) -> bool:
@@ -33,6 +36,11 @@ def mean_loss(loss: Loss, error: np.ndarray, axis: int | None = None, weight: We
     if loss == "log":
         return np.average(-np.log(np.maximum(1 + error, LEAST_PROBABILITY)), axis, weight)
     return np.average(np.abs(error) if loss == "l1" else np.square(error), axis, weight)
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    raised = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return raised / raised.sum(axis=1, keepdims=True)
 
 
 def best_constant(loss: Loss, target: np.ndarray, weight: Weight = None) -> np.ndarray:
@@ -76,7 +84,8 @@ MAE, RMSE = Metric("mae", "l1", _mae), Metric("rmse", "l2", _rmse)
 BRIER, LOG_LOSS = Metric("brier", "l2", _brier), Metric("logloss", "log", _log_loss)
 ACCURACY = Metric("accuracy", "log", _accuracy, greater_is_better=True)
 MACRO_F1 = Metric("f1", "log", _macro_f1, greater_is_better=True)
+EVENT_AP = Metric("event_ap", "log", average_precision, greater_is_better=True, of_events=True)
 
 
 def needs_classes(metric: Metric) -> bool:
-    return metric.loss == "log" or metric == BRIER
+    return not metric.of_events and (metric.loss == "log" or metric == BRIER)

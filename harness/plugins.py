@@ -17,12 +17,17 @@ from harness.files import atomic, digest, file_digest
 BUILT_IN = {
     "learner": {
         "constant": "harness.learners.constant:Constant",
+        "extra_trees": "harness.learners.forests:ExtraTrees",
         "flaml": "harness.learners.flaml:Flaml",
         "gru": "harness.learners.neural.learners:Gru",
         "lightgbm": "harness.learners.lightgbm:LightGBM",
+        "linear": "harness.learners.linear:Linear",
         "lstm": "harness.learners.neural.learners:Lstm",
         "mljar": "harness.learners.mljar:Mljar",
+        "mlp": "harness.learners.neural.learners:Mlp",
+        "naive_bayes": "harness.learners.naive_bayes:NaiveBayes",
         "random": "harness.learners.random:Random",
+        "random_forest": "harness.learners.forests:RandomForest",
         "ridge": "harness.learners.ridge:Ridge",
         "state_space": "harness.learners.state_space.learner:StateSpace",
         "transformer": "harness.learners.neural.learners:Transformer",
@@ -32,18 +37,19 @@ BUILT_IN = {
     "metric": {
         "accuracy": "harness.metrics:ACCURACY",
         "brier": "harness.metrics:BRIER",
+        "event_ap": "harness.metrics:EVENT_AP",
         "f1": "harness.metrics:MACRO_F1",
         "logloss": "harness.metrics:LOG_LOSS",
         "mae": "harness.metrics:MAE",
         "rmse": "harness.metrics:RMSE",
     },
-    "task": {"ventilator": "harness.tasks.ventilator:TASK"},
+    "task": {name: f"harness.tasks.{name}:TASK" for name in ("sleep", "sphere", "ventilator")},
     "solver": {"controller": "harness.tasks.ventilator.recovery:SOLVER"},
     "synthesiser": {"breaths": "harness.tasks.ventilator.synthesiser:Breaths"},
     "feature function": {},
 }
 
-SPELLINGS = {"macrof1": "f1", "f1macro": "f1"} | {name: name for name in BUILT_IN["metric"]}
+SPELLINGS = {"macrof1": "f1", "f1macro": "f1"} | {name.replace("_", ""): name for name in BUILT_IN["metric"]}
 
 _loaded_versions: dict[str, str] = {}
 

@@ -1,5 +1,6 @@
 """Scoring a table of predictions against a table of answers."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,8 @@ from harness.data.reading import Order, places, read_input, read_targets, read_w
 from harness.data.schema import Columns, Problem, weights_of
 from harness.data.sequences import steps_of, strata
 from harness.data.table import Source, Table, read_table
-from harness.errors import InputError
+from harness.errors import InputError, InputWarning
+from harness.events.labels import EventTable
 from harness.metrics import Metric
 
 
@@ -21,12 +23,15 @@ class FileScore:
     score: float
     rows: int
     by_group: dict[str, float]
+    unit: str = "rows"
 
 
 def score_file(
     predictions: Source, answers: Source, problem: Problem, metric: Metric, dataset: Dataset | None
 ) -> FileScore:
     columns = problem.columns
+    if columns.events:
+        return _score_events(predictions, answers, problem, metric)
     # A mask that is also an input is in every file; without it, unscored rows would count.
     required = [*columns.row_names, *columns.targets, *(name for name in columns.masks if name in columns.signals)]
     required += [*columns.keys, columns.time] if columns.known_start else []
@@ -53,6 +58,22 @@ def score_file(
     if groups := _groups(answered, names, problem, dataset):
         by_group = {groups[0][code]: score for code, score in problem.scores_by(*measured, groups[1][scored]).items()}
     return FileScore(metric.name, problem.score(*measured), int(scored.sum()), by_group)
+
+
+def _score_events(predictions: Source, answers: Source, problem: Problem, metric: Metric) -> FileScore:
+    columns = problem.columns
+    assert columns.events
+    true = EventTable.read(answers, columns, "the answers")
+    guessed = EventTable.read(predictions, columns, "the predictions", predicted=True)
+    sequences = pc.unique(pa.concat_arrays([true.sequences, guessed.sequences]))
+    sequences = sequences.filter(true.labelled(sequences, columns.events))
+    truth, found = true.among(sequences, columns), guessed.among(sequences, columns)
+    if not len(truth):
+        raise InputError(f"{true.table.path} has no event with a value in {columns.time!r}.")
+    if unmet := np.setdiff1d(truth.sequence, found.sequence).size:
+        message = f"{guessed.table.path} has no event for {unmet:,} sequences of the answers, so all theirs are missed."
+        warnings.warn(message, InputWarning, stacklevel=4)
+    return FileScore(metric.name, problem.score_events(metric, truth, found), len(truth), {}, "events")
 
 
 def _row_names(table: Table, columns: Columns) -> pa.Array:

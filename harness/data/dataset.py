@@ -34,7 +34,8 @@ class Dataset:
 
     def held_out_rows(self, folds: int) -> np.ndarray:
         """The training rows that the first `folds` folds score, in the order of stored predictions."""
-        return np.concatenate([np.flatnonzero(self.train.scored & self.folds.held_out(fold)) for fold in range(folds)])
+        validated = self.train.validated
+        return np.concatenate([np.flatnonzero(validated & self.folds.held_out(fold)) for fold in range(folds)])
 
     def strata(self, data: Sequences) -> tuple[list[str], np.ndarray]:
         """The combinations of constants, and which of them each row has."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from harness.data.sequences import steps_of
 
-Split = Literal["sequences", "blocks", "forward"]
+Split = Literal["sequences", "blocks", "forward", "nights"]
 GAP_SHARE = 0.1  # of a block
 
 
@@ -57,6 +57,13 @@ def forward(scored: np.ndarray, offsets: np.ndarray, time: np.ndarray, count: in
     period = np.searchsorted(edges, time, side="right")
     of_row = np.where(period > 0, count - period, -1).astype(np.int8)
     return Folds("forward", of_row, _gap(scored, offsets, 2 * count) if gap is None else gap)
+
+
+def nights(hour: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Numbers the stretches from one noon to the next, on through all sequences."""
+    opens = np.diff((hour + 12) % 24, prepend=0) < -2  # a clock that is put back an hour opens none
+    opens[offsets[:-1]] = True
+    return np.cumsum(opens) - 1
 
 
 def widened(rows: np.ndarray, offsets: np.ndarray, steps: int) -> np.ndarray:

@@ -51,10 +51,10 @@ def read_file(path: Path, wanted: Wanted) -> Part:
     try:
         return read(path, wanted)
     except UNREADABLE as error:
-        raise _unreadable(path, error) from error
+        raise unreadable(path, error) from error
 
 
-def _unreadable(path: Path, error: Exception) -> InputError:
+def unreadable(path: Path, error: Exception) -> InputError:
     return InputError(f"{path} cannot be read ({error}). Save it as UTF-8 CSV or as Parquet.")
 
 
@@ -148,7 +148,7 @@ def _read_excel(path: Path, wanted: Wanted) -> Part:
                 name: book.get_sheet_by_name(name, load_merged_cells=False).to_python() for name in book.sheet_names
             }
     except CalamineError as error:
-        raise _unreadable(path, error) from error
+        raise unreadable(path, error) from error
     sheets = {name: rows for name, rows in grids.items() if any(map(_has_values, rows))}
     if not sheets:
         raise InputError(f"{path} is empty.")
@@ -228,7 +228,7 @@ def _read_csv(path: Path, wanted: Wanted) -> Part:
     header = layout.header
     places = wanted.locate(str(path), header)
     if len(lines) == layout.lines_before_data < HEADER_SEARCH_ROWS:
-        return Part(str(path), 0, {})
+        return Part(str(path), 0, dict.fromkeys(places, pa.chunked_array([], pa.string())))
 
     def read(kept: Iterable[int]) -> pa.Table:
         names = [str(place) for place in sorted(kept)]

@@ -1,7 +1,8 @@
 """From a table to Sequences, checking once what every later stage relies on."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -70,16 +71,46 @@ class Order:
             self.table.refuse(name, differs, fault, f"It must be constant within a sequence{remedy}.")
         return low
 
-    def codes(self, name: str) -> np.ndarray:
-        """A column of labels that is constant within each sequence, as one number a sequence."""
-        return self.constant(name, encode(self.table.labels(name))[1][self.rows])
+    def labels(self, name: str) -> pa.Array:
+        """Each sequence's, of a column that is constant within them."""
+        distinct, codes = encode(self.table.labels(name))
+        return distinct.take(self.constant(name, codes[self.rows]))
+
+
+class Reading(NamedTuple):
+    """Sequences, with what validation and warnings need to know of where they came from."""
+
+    data: Sequences
+    origin: str
+    time: np.ndarray  # as the file gives it
+    labels: Mapping[str, pa.Array]  # each sequence's, of the columns that decide folds
+    warnings: Sequence[str] = ()
+    of_sequences: int = 0  # that the source has, if these may be a sample of them
+
+    @classmethod
+    def join(cls, parts: Sequence["Reading"], origin: str, group: str | None = None) -> "Reading":
+        data = Sequences.join([part.data for part in parts])
+        labels = {name: pa.concat_arrays([part.labels[name] for part in parts]) for name in parts[0].labels}
+        data = replace(data, groups=encode(labels[group])[1]) if group in labels else data
+        warnings = list(dict.fromkeys(warning for part in parts for warning in part.warnings))
+        return cls(data, origin, np.concatenate([part.time for part in parts]), labels, warnings, parts[0].of_sequences)
+
+    def only(self, sequences: np.ndarray) -> "Reading":
+        lengths = np.diff(self.data.offsets)[sequences]
+        offsets = np.cumsum([0, *lengths])
+        rows = np.repeat(self.data.offsets[sequences], lengths) + steps_of(offsets)
+        labels = {name: text.take(sequences) for name, text in self.labels.items()}
+        return self._replace(data=self.data.at(rows, offsets), time=self.time[rows], labels=labels)
 
 
 def wanted_columns(columns: Columns, *, labelled: bool) -> tuple[list[str], list[str]]:
     """Those that a file must have, and those that it may."""
+    columns = columns.in_file()
     required = [*columns.row_names, *columns.keys, *columns.constants, columns.time, *columns.signals]
+    required += filter(None, [columns.clock])
     if labelled:
-        return [*required, *columns.targets, *columns.masks, *filter(None, [columns.group, columns.weight])], []
+        labels = (*columns.targets, *columns.training_only, *columns.masks)
+        return [*required, *labels, *filter(None, [columns.group, columns.weight])], []
     return [*required, *(columns.targets if columns.known_start else ())], list(columns.masks)
 
 
@@ -92,16 +123,16 @@ def to_sequences(order: Order, columns: Columns, *, labelled: bool) -> Sequences
     scored, known = scored_rows(table, columns)[rows], steps_of(offsets) < columns.known_start
 
     target, weight, groups = np.empty((len(rows), 0)), None, np.arange(len(offsets) - 1)
-    if labelled or columns.known_start:
+    if columns.targets and (labelled or columns.known_start):
         labels = read_targets(table, columns, None if labelled else order.unsorted(known))[rows]
         inputs |= dict(zip(columns.known, np.where(known, labels.T, np.nan), strict=False))
     if labelled:
-        target, weight = labels, read_weights(table, columns)
+        target, weight = labels if columns.targets else target, read_weights(table, columns)
         scored &= ~np.isnan(target).any(axis=1)
         if weight is not None:
             weight = weight[rows]
             scored &= weight > 0
-        groups = order.codes(columns.group) if columns.group else groups
+        groups = encode(order.labels(columns.group))[1] if columns.group else groups
     elif columns.known_start and np.isnan(labels).all():
         raise InputError(
             f"{table.path} has no {columns.targets[0]!r} in the first {columns.known_start} rows of any sequence, "
@@ -110,7 +141,13 @@ def to_sequences(order: Order, columns: Columns, *, labelled: bool) -> Sequences
     time = steps_of(offsets).astype(np.float64) if columns.counts_rows else order.time
     inputs = {name: inputs.get(name, time) for name in columns.inputs}
     keys = {name: table.labels(name).take(rows[offsets[:-1]]) for name in columns.keys}
-    return Sequences(inputs, offsets, ids.take(rows), keys, rows, scored & ~known, groups, target, weight)
+    extra = _training_only(table, columns)[rows] if labelled and columns.training_only else None
+    return Sequences(inputs, offsets, ids.take(rows), keys, rows, scored & ~known, groups, target, weight, extra)
+
+
+def _training_only(table: Table, columns: Columns) -> np.ndarray:
+    classes = columns.training_only_classes if len(columns.training_only) == 1 else ()
+    return read_targets(table, replace(columns, targets=columns.training_only, classes=classes))
 
 
 def read_targets(table: Table, columns: Columns, needed: np.ndarray | None = None) -> np.ndarray:
@@ -164,6 +201,11 @@ def encode(labels: pa.Array) -> tuple[pa.Array, np.ndarray]:
     distinct = pa.table({"length": pc.utf8_length(encoded.dictionary), "text": encoded.dictionary})
     order = np.asarray(pc.sort_indices(distinct, [("length", "ascending"), ("text", "ascending")]))
     return encoded.dictionary.take(order), np.argsort(order)[np.asarray(encoded.indices)]
+
+
+def joined_keys(keys: Mapping[str, pa.Array], count: int) -> pa.Array:
+    """One text for each sequence, however many columns name it."""
+    return pc.binary_join_element_wise(pa.repeat("", count), *keys.values(), "\x1f")
 
 
 def places(wanted: pa.Array, among: pa.Array | Sequence[str]) -> np.ndarray:

@@ -46,6 +46,9 @@ class Wishes:
     missing: Sequence[str] = ()
     known_start: int = 0
     keep_order: bool = False
+    clock: str | None = None
+    training_only: Sequence[str] = ()
+    has_streams: bool = False
 
     @property
     def inputs(self) -> list[str]:
@@ -58,14 +61,15 @@ class Wishes:
     @property
     def others(self) -> list[str]:
         """Those that have another job than to be an input."""
-        single = (self.time, self.id, self.grouping, self.weight, self.scored, self.unscored)
-        return [*self.sequence, *self.target, *filter(None, single)]
+        single = (self.time, self.id, self.grouping, self.weight, self.scored, self.unscored, self.clock)
+        return [*self.sequence, *self.target, *self.training_only, *filter(None, single)]
 
     def check(self) -> None:
         roles = (self.sequence, [self.time], self.target, [self.id], [self.weight], [self.scored], [self.unscored])
-        named = [name for role in (*roles, self.ignore) for name in role if name]
+        named = [name for role in (*roles, self.ignore, self.training_only) for name in role if name]
         clashes = {name for name in named if named.count(name) > 1} | {*self.signal} & {*self.constant}
         clashes |= {*self.inputs, self.grouping or ""} & {*self.target} | {*self.inputs} & {*self.ignore}
+        clashes |= {*self.inputs} & {*self.training_only, self.clock or ""}
         clashes |= {self.time} & {*self.constant, *self.category} | {self.grouping or ""} & {*self.inputs}
         if clashes:
             raise InputError(f"Column {min(clashes)!r} is given two roles that exclude each other. Give it one.")
@@ -214,7 +218,7 @@ def infer_roles(order: Order, test: Table | None, wishes: Wishes, kind: TargetKi
                 )
             categories[name] = tuple(each.labels)
     _check_test_columns(train, test, [name for name in found if test and name not in test and name in ignored])
-    if not (signals or constants or wishes.known_start or wishes.time in wishes.signal):
+    if not (signals or constants or wishes.known_start or wishes.has_streams or wishes.time in wishes.signal):
         reasons = "".join(f" {name!r}: {reason}." for name, reason in list(ignored.items())[:10])
         raise InputError(f"{train.path} has no column to predict from.{reasons} Add one, or name one with --signal.")
 

@@ -2,15 +2,77 @@
 
 import math
 import warnings
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 
-from harness.metrics import LEAST_PROBABILITY, Metric, Weight
+from harness.data.alignment import STATISTICS, Statistic, part_names, summary_names
+from harness.events.precision import EventList
+from harness.metrics import BRIER, LEAST_PROBABILITY, Metric, Weight
 
-# Classes are one column of labels; probabilities are a column for each class. Inside, both are probabilities.
-TargetKind = Literal["numbers", "classes", "probabilities"]
+# Classes are one column of labels, probabilities a column for each class, and events a table of their own.
+# Inside, all three are probabilities.
+TargetKind = Literal["numbers", "classes", "probabilities", "events"]
+FADES = 4  # after so many, a label is taken to be zero
+
+
+@dataclass(frozen=True)
+class Events:
+    names: tuple[str, ...]  # of the kinds
+    tolerances: tuple[float, ...]  # in the units of the time column
+    widen: tuple[int, int] = (2, 1)  # the steps before and after an event that are labelled like its own
+    fade: float = 0.0  # the steps beyond those, over which a label falls to 1/e
+    absent_is_quiet: bool = True  # whether a sequence that the table does not name had no event, or has no labels
+
+    @property
+    def reach(self) -> int:
+        """The steps from an event, within which labels tell of it."""
+        return max(self.widen) + int(FADES * self.fade)
+
+
+@dataclass(frozen=True)
+class Step:
+    """A coarser step than the file's, in the units of its time column."""
+
+    width: float
+    signals: tuple[str, ...]  # columns of the file, which their statistics replace
+    statistics: tuple[Statistic, ...] = ("mean", "std")
+    derived: tuple[str, ...] = ()  # further signals, which the task works out sample by sample
+
+    @property
+    def summarised(self) -> tuple[str, ...]:
+        return (*self.signals, *self.derived)
+
+    @property
+    def names(self) -> list[str]:
+        return summary_names(self.summarised, self.statistics)
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A further table: of samples or, if it has an `end`, of the intervals in which some states were on."""
+
+    name: str
+    time: str
+    width: float  # of each step's window, which opens at the step's time
+    before: bool = False  # whether the window closes at that time instead
+    signals: tuple[str, ...] = ()
+    statistics: tuple[Statistic, ...] = STATISTICS
+    parts: tuple[int, ...] = (1, 2)
+    end: str | None = None
+    state: str | None = None
+    states: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> list[str]:
+        own = (
+            part_names(self.states, self.parts)
+            if self.end
+            else summary_names(self.signals, self.statistics, self.parts)
+        )
+        return [f"{self.name}_{name}" for name in own]
 
 
 @dataclass(frozen=True)
@@ -32,6 +94,37 @@ class Columns:
     keep_order: bool = False  # whether rows may share a time
     counts_rows: bool = False  # whether the times only order the rows, and features take each step to last 1
     missing: tuple[str, ...] = ()  # further ways to write a missing value
+    events: Events | None = None  # if so, the one target is the column of their table that names their kind
+    step: Step | None = None
+    clock: str | None = None  # timestamps, which give the signal `hour`
+    streams: tuple[Stream, ...] = ()
+    training_only: tuple[str, ...] = ()  # what new data lacks, and a trial may predict and then use
+    training_only_classes: tuple[str, ...] = ()  # if those are one column of labels, or one for each of these
+
+    @property
+    def hour(self) -> str | None:
+        return self.clock and f"{self.clock}_hour"
+
+    @property
+    def made(self) -> list[str]:
+        """The signals that are no column of the main table."""
+        names = (name for part in (self.step, *self.streams) if part for name in part.names)
+        return [*names, *filter(None, [self.hour])]
+
+    def origins(self) -> dict[str, str]:
+        """The column or stream that each of those comes from."""
+        origins = {name: stream.name for stream in self.streams for name in stream.names}
+        if self.step:
+            origins |= {
+                name: each for each in self.step.summarised for name in summary_names([each], self.step.statistics)
+            }
+        return origins
+
+    def in_file(self) -> "Columns":
+        """The roles of the main table's own columns."""
+        made = set(self.made)
+        signals = (*(name for name in self.signals if name not in made), *(self.step.signals if self.step else ()))
+        return replace(self, signals=signals, targets=() if self.events else self.targets, step=None, streams=())
 
     @property
     def keys(self) -> tuple[str, ...]:
@@ -48,6 +141,8 @@ class Columns:
     @property
     def outputs(self) -> tuple[str, ...]:
         """A name for each column of a prediction."""
+        if self.events and self.targets:
+            return (*(f"{self.targets[0]}_{name}" for name in self.events.names), f"no {self.targets[0]}")
         return tuple(f"{self.targets[0]}_{label}" for label in self.classes) or self.targets
 
     @property
@@ -92,6 +187,7 @@ class Problem:
     filler: float | None  # what a submission holds in unscored rows
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)  # of the numeric inputs in training
     interval: float = 0.0  # the typical time from one training row to the next
+    class_weights: tuple[float, ...] = ()  # in the Brier score
 
     @property
     def has_classes(self) -> bool:
@@ -105,15 +201,19 @@ class Problem:
             return positive / positive.sum(axis=1, keepdims=True)
         return self.grid.nearest(prediction) if self.grid else prediction
 
+    def scale(self, metric: Metric) -> np.ndarray:
+        """What each target is divided by before it is scored."""
+        weighted = self.class_weights and metric == BRIER
+        return np.array(self.class_weights) ** -0.5 if weighted else np.array(self.target_scale)
+
     def score(self, metric: Metric, truth: np.ndarray, finished: np.ndarray, weight: Weight = None) -> float:
-        """NaN where the metric is undefined, as a user's may be for a constant or for a group with one class."""
-        weighted = {} if weight is None else {"weight": weight}
-        try:
-            score = float(metric.measure(truth / self.target_scale, finished / self.target_scale, **weighted))
-        except Exception as error:
-            warnings.warn(f"The metric {metric.name} raised {error!r}", stacklevel=1)
-            return math.nan
-        return score if math.isfinite(score) else math.nan
+        weighted, scale = {} if weight is None else {"weight": weight}, self.scale(metric)
+        return _defined(metric, lambda: metric.measure(truth / scale, finished / scale, **weighted))
+
+    def score_events(self, metric: Metric, truth: EventList, found: EventList) -> float:
+        events = self.columns.events
+        assert events
+        return _defined(metric, lambda: metric.measure(truth, found, events.tolerances))
 
     def scores_by(
         self, metric: Metric, truth: np.ndarray, finished: np.ndarray, weight: Weight, codes: np.ndarray
@@ -123,6 +223,16 @@ class Problem:
             rows = codes == code
             scores[int(code)] = self.score(metric, truth[rows], finished[rows], weights_of(weight, rows))
         return {code: score for code, score in scores.items() if not math.isnan(score)}
+
+
+def _defined(metric: Metric, measure: Callable[[], float]) -> float:
+    """NaN where the metric is undefined, as a user's may be for a constant or for a group with one class."""
+    try:
+        score = float(measure())
+    except Exception as error:
+        warnings.warn(f"The metric {metric.name} raised {error!r}", stacklevel=1)
+        return math.nan
+    return score if math.isfinite(score) else math.nan
 
 
 def weights_of(weight: Weight, rows: np.ndarray) -> Weight:

@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from harness.files import digest, read_json, write_json
 
-_ARRAYS = ("offsets", "file_rows", "scored", "groups", "target", "weight")
+_ARRAYS = ("offsets", "file_rows", "scored", "groups", "target", "weight", "training_only", "cuts", "events")
+_BY_ROW = ("file_rows", "scored", "target", "weight", "training_only")
 MOST_STRATA = 30
 
 
@@ -18,7 +19,7 @@ MOST_STRATA = 30
 class Sequences:
     """Rows in order of sequence, then time. Sequence `i` is rows `offsets[i]:offsets[i + 1]`."""
 
-    inputs: Mapping[str, np.ndarray]  # float64, NaN where missing
+    inputs: Mapping[str, np.ndarray]  # floats, NaN where missing
     offsets: np.ndarray
     ids: pa.Array  # the text of each row's id, or else of its time
     keys: Mapping[str, pa.Array]  # the text that names each sequence
@@ -27,6 +28,9 @@ class Sequences:
     groups: np.ndarray  # a number for each sequence; a split never separates equal ones
     target: np.ndarray  # rows x targets; no columns if there are no labels
     weight: np.ndarray | None = None
+    training_only: np.ndarray | None = None  # rows x columns, NaN where missing
+    cuts: np.ndarray | None = None  # for clips: which cut of the recordings each is from. Only cut 0 is validated
+    events: np.ndarray | None = None  # the nearest row, the kind and the time of each true one
 
     def __post_init__(self) -> None:
         for array in (*self.inputs.values(), *self._arrays().values()):
@@ -39,6 +43,37 @@ class Sequences:
         """Sequences that come from no file."""
         rows, count = len(scored), len(offsets) - 1
         return cls(inputs, offsets, pa.nulls(rows), {}, np.arange(rows), scored, np.arange(count), target)
+
+    @classmethod
+    def join(cls, parts: Sequence["Sequences"]) -> "Sequences":
+        """As if their files were one, with each sequence in a group of its own."""
+        if len(parts) == 1:
+            return parts[0]
+        first, starts = parts[0], np.cumsum([0, *(part.rows for part in parts)])
+        by_row = {
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in _BY_ROW if name in first._arrays()
+        }
+        by_row["file_rows"] += np.repeat(starts[:-1], np.diff(starts))
+        return cls(
+            inputs={name: np.concatenate([part.inputs[name] for part in parts]) for name in first.inputs},
+            offsets=np.cumsum(np.concatenate([[0], *(np.diff(part.offsets) for part in parts)])),
+            ids=pa.concat_arrays([part.ids for part in parts]),
+            keys={name: pa.concat_arrays([part.keys[name] for part in parts]) for name in first.keys},
+            groups=np.arange(sum(map(len, parts))),
+            **by_row,
+        )
+
+    def at(self, rows: np.ndarray, offsets: np.ndarray) -> "Sequences":
+        """These rows as new sequences, each of which lies within one of the old."""
+        sequences = self.sequences_of(rows[offsets[:-1]])
+        return Sequences(
+            inputs={name: values[rows] for name, values in self.inputs.items()},
+            offsets=offsets,
+            ids=self.ids.take(rows),
+            keys={name: text.take(sequences) for name, text in self.keys.items()},
+            groups=self.groups[sequences],
+            **{name: values[rows] for name, values in self._arrays().items() if name in _BY_ROW},
+        )
 
     def emptied(self) -> "Sequences":
         """No sequences, with these columns."""
@@ -60,8 +95,16 @@ class Sequences:
         return {name: self.inputs[name][self.offsets[:-1]] for name in names}
 
     def key_columns(self, rows: np.ndarray) -> dict[str, pa.Array]:
-        sequences = np.searchsorted(self.offsets, rows, side="right") - 1
+        sequences = self.sequences_of(rows)
         return {name: text.take(sequences) for name, text in self.keys.items()}
+
+    def sequences_of(self, rows: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.offsets, rows, side="right") - 1
+
+    @property
+    def validated(self) -> np.ndarray:
+        """The scored rows, each once however often the recordings were cut."""
+        return self.scored if self.cuts is None else self.scored & self.per_row(self.cuts == 0)
 
     def intervals(self, time: str) -> np.ndarray:
         """The times from one row to the next that are above zero."""

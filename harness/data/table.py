@@ -14,7 +14,17 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from harness.data.cells import BadCell, as_text, is_numeric, is_temporal, matches, simplified, try_cast
+from harness.data.cells import (
+    SECONDS_PER_DAY,
+    BadCell,
+    as_text,
+    is_numeric,
+    is_temporal,
+    matches,
+    reject,
+    simplified,
+    try_cast,
+)
 from harness.data.formats import Part, read_file, read_frame
 from harness.data.headers import MOST_COLUMNS, Wanted
 from harness.data.numerals import FLAGS, are_numbers, parse_numbers
@@ -28,7 +38,7 @@ from harness.data.sources import (
     short_names,
     source_files,
 )
-from harness.data.timestamps import AmbiguousDate, are_times, parse_seconds, typed_seconds
+from harness.data.timestamps import AmbiguousDate, are_times, local_seconds, parse_seconds, typed_seconds
 from harness.errors import InputError
 from harness.files import atomic
 
@@ -92,11 +102,14 @@ class Table:
             self.refuse(name, np.isnan(values), "is missing", FILL_IN)
         return values
 
-    def times(self, name: str) -> np.ndarray:
-        """A complete column as float64: numbers as they are, and times as seconds (timestamps since 1970 UTC)."""
+    def times(self, name: str, *, complete: bool = True) -> np.ndarray:
+        """A column as float64: numbers as they are, and times as seconds (timestamps since 1970 UTC)."""
         if self.kind(name) not in ("time", "text"):
-            return self.numbers(name, complete=True)
+            return self.numbers(name, complete=complete)
         column = self.cells[name]
+        if not complete and (blank := np.asarray(self._present(column).is_null())).any():
+            filled = column.take(np.where(blank, blank.argmin(), np.arange(len(blank))))
+            return np.where(blank, np.nan, replace(self, cells=pa.table({name: filled})).times(name))
         typed = is_temporal(column.type)
         present = column if typed and not self.missing else self._present(column)
         self.refuse(name, np.asarray(present.is_null()), "is missing", FILL_IN)
@@ -109,6 +122,15 @@ class Table:
                 if len(self.parts) == 1 or isinstance(error, AmbiguousDate):
                     raise
         return self._by_file(name, present, lambda own, _: parse_seconds(own))
+
+    def hours(self, name: str, rows: np.ndarray) -> np.ndarray:
+        """The time of day that the timestamps of these rows show, in whatever zone they are."""
+        column = self.cells[name].take(rows)
+        try:
+            reject(np.asarray(column.is_null()), "is missing", FILL_IN)
+            return local_seconds(column) % SECONDS_PER_DAY / 3600
+        except BadCell as bad:
+            self._fail(name, int(rows[bad.row]), bad.fault, bad.remedy)
 
     def kind(self, name: str) -> Kind:
         """What a column is meant to hold. A few bad cells do not change that: `numbers` and `times` refuse them."""
@@ -236,14 +258,17 @@ def read_table(
     rest: bool = False,
     missing: Sequence[str] = (),
     label: str = "the DataFrame",
+    empty: bool = False,
 ) -> Table:
     """Read those columns, and with `rest` all others, of one or more files or of a DataFrame called `label`.
 
-    `missing` lists further tokens that stand for a missing number or time.
+    `missing` lists further tokens that stand for a missing number or time. With `empty`, it may have no rows.
     """
     wanted = Wanted(tuple(required), tuple(optional), rest)
     files = source_files(source)
-    parts = _read_files(files, wanted) if files else [_with_rows(read_frame(cast(Any, source), wanted, label))]
+    parts = _read_files(files, wanted) if files else [read_frame(cast(Any, source), wanted, label)]
+    if not empty and (bare := [part for part in parts if not part.rows]):
+        raise InputError(f"{bare[0].origin} has a header and no rows.")
     cells = pa.table({name: _joined([part.columns[name] for part in parts]) for name in parts[0].columns})
     tokens = tuple(str(token).strip() for token in missing)
     return Table(_describe(source, files) if files else label, cells, tuple(parts), tokens)
@@ -257,12 +282,6 @@ def _describe(source: Source, files: list[Path]) -> Path | str:
     return f"{files[0]} and {files[1] if len(files) == 2 else f'{len(files) - 1} more files'}"
 
 
-def _with_rows(part: Part) -> Part:
-    if not part.rows:
-        raise InputError(f"{part.origin} has a header and no rows.")
-    return part
-
-
 def _read_files(files: list[Path], wanted: Wanted) -> list[Part]:
     name_files = FILE_COLUMN in wanted.names
     if name_files:
@@ -270,7 +289,7 @@ def _read_files(files: list[Path], wanted: Wanted) -> list[Part]:
         wanted = Wanted(required, (*wanted.optional, FILE_COLUMN), wanted.rest)
     parts: list[Part] = []
     for file, short_name in zip(files, short_names(files), strict=True):
-        part = _with_rows(read_file(file, wanted))
+        part = read_file(file, wanted)
         if name_files and FILE_COLUMN not in part.columns:
             part = replace(part, columns={**part.columns, FILE_COLUMN: simplified(pa.repeat(short_name, part.rows))})
         parts.append(_named_like(parts[0], part) if parts else part)

@@ -4,7 +4,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from harness.data.cells import SECONDS_PER_DAY, TICKS_PER_SECOND, BadCell, matches, reject, try_cast
+from harness.data.cells import (
+    SECONDS_PER_DAY,
+    TICKS_PER_SECOND,
+    BadCell,
+    as_text,
+    is_temporal,
+    matches,
+    reject,
+    try_cast,
+)
 
 ISO_REMEDY = "Write the whole column year first, like 2024-01-31 10:00:00."
 NOT_A_TIME = "is not a time in the format of the rest of its column"
@@ -62,6 +71,14 @@ def typed_seconds(column: pa.ChunkedArray) -> np.ndarray:
     per_second = TICKS_PER_SECOND[column.type.unit]
     whole, ticks = np.divmod(column.cast(pa.int64()).to_numpy(), per_second)  # so that the unit changes no digit
     return whole + ticks / per_second
+
+
+def local_seconds(column: pa.ChunkedArray) -> np.ndarray:
+    """As a clock on the spot showed them: a zone is dropped, not applied."""
+    if is_temporal(column.type):
+        return typed_seconds(pc.local_timestamp(column) if getattr(column.type, "tz", None) else column)
+    zoned = r"(?i)(:\d\d(?:[.,]\d+)?(?: ?[ap]\.?m\.?)?) ?(?:z|(?:utc|gmt)?[-+]\d\d?(?::?\d\d)?|utc|gmt)$"
+    return parse_seconds(pc.replace_substring_regex(as_text(column), zoned, r"\1", max_replacements=1))
 
 
 def parse_seconds(text: pa.ChunkedArray) -> np.ndarray:

@@ -50,8 +50,15 @@ class Menu:
                 sets = [features.causal(self.task.columns.inputs) for features in sets]
         if trials.solved_labels and not all(features.solver for features in sets):
             raise InputError(f"{key}.solved_labels: needs features that include {RECOVERY!r}.")
-        if (trials.residual_of or trials.select) and any(features.solver for features in sets):
-            raise InputError(f"{key}: residual_of and select cannot be combined with {RECOVERY!r}.")
+        moving = [name for name in ("residual_of", "select", "transfer", "time_of_day") if getattr(trials, name)]
+        if moving and any(features.solver for features in sets):
+            raise InputError(f"{key}: {moving[0]} cannot be combined with {RECOVERY!r}.")
+        if trials.transfer and not self.task.columns.training_only:
+            raise InputError(f"{key}.transfer: name the column to predict with training_only.")
+        if trials.time_of_day and not self.task.columns.clock:
+            raise InputError(f"{key}.time_of_day: name a column of timestamps with clock.")
+        if trials.loss == "log" and self.task.target_kind == "numbers":
+            raise InputError(f"{key}.loss: log is for classes. Use l1 or l2.")
         if trials.residual_of and self.task.target_kind != "numbers":
             raise InputError(f"{key}.residual_of: classes have no residual. Leave it out.")
         with at(f"{self.experiment.place}task"):
@@ -67,7 +74,10 @@ class Menu:
                 raise InputError(
                     f"{key}.per: {column!r} is not one of the task's constants. {suggest(column, constants)}"
                 )
-        base = None
+        base = transfer = None
+        if trials.transfer:
+            learner = _learner(trials.transfer, trials.transfer_settings, f"{key}.transfer", f"{key}.transfer_settings")
+            transfer = Recipe(*learner, causal=causal)
         if trials.residual_of:
             learner = _learner(trials.residual_of, trials.base_settings, f"{key}.residual_of", f"{key}.base_settings")
             base = Recipe(*learner, causal=causal)
@@ -81,10 +91,21 @@ class Menu:
             causal,
             trials.select,
             base,
+            trials.select_by,
+            transfer,
+            trials.time_of_day,
+            trials.loss,
         )
 
     def _built_in_sets(self) -> list[str]:
         return ["raw", *self.automatic, *self.task.feature_sets, *([RECOVERY] if self.task.solver else [])]
+
+    def parts(self, name: str) -> list[FeatureSet]:
+        """The sets that this one is joined from."""
+        if section := self.experiment.file.features.get(name):
+            own = [FeatureSet(name, section.formulas)] if section.formulas else []
+            return [*map(self._feature_set, section.include), *own]
+        return [self._feature_set(part.strip()) for part in name.split("+")]
 
     def _feature_set(self, name: str, within: tuple[str, ...] = ()) -> FeatureSet:
         task, own = self.task, self.experiment.file.features

@@ -1,22 +1,31 @@
 """An experiment's data: a task's files, or the user's own tables with the roles of their columns worked out."""
 
 import dataclasses
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
+from harness.data.clips import in_clips
 from harness.data.dataset import Dataset
 from harness.data.novelty import novelties
-from harness.data.reading import Order, to_sequences
+from harness.data.reading import Order, Reading
 from harness.data.roles import NO_GROUP, Roles, Wishes, infer_roles
 from harness.data.schema import TargetKind
+from harness.data.series import parquet_rows
 from harness.data.simulation import is_simulated
 from harness.data.table import FILE_COLUMN, Source, Table, read_table, source_files
-from harness.data.task import Task
-from harness.data.validation import Validation
+from harness.data.task import Request, Task, sampled
+from harness.data.validation import IN_TIME, Validation
 from harness.errors import InputError, suggest
+from harness.events.labels import EventTable, with_events
 from harness.experiment.schema import TARGET_KINDS, ExperimentFile
+from harness.experiment.shaping import class_weights, shaped, with_kinds
 from harness.metrics import needs_classes
 from harness.plugins import Plugin
+
+DEFAULT_METRICS = {"numbers": "rmse", "events": "event_ap"}
+MOST_TEST_SAMPLES = 10_000_000  # of series; every fold of every trial predicts them, so more are left to `predict`
 
 
 @dataclass(frozen=True)
@@ -27,6 +36,7 @@ class Inputs:
     warnings: list[str]
     answers: Source | None  # the test data, if it has the targets too
     roles: Roles | None = None  # if they were inferred
+    test_left_out: str = ""  # why, if it is
 
     @property
     def simulated(self) -> bool:
@@ -34,35 +44,85 @@ class Inputs:
 
 
 def read_task(task: Task, folder: Path, file: ExperimentFile) -> Inputs:
-    files, validation = task.files(folder), _validation(file)
-    train, order = task.read(files[0], labelled=True, extra=validation.columns)
-    dataset = task.dataset(train, order, None, validation)
-    del order
-    test, order = task.read(files[1], labelled=False)
-    dataset = dataclasses.replace(dataset, test=test)
-    return Inputs(task, dataset, list(files), list(novelties(dataset.problem, test, order.table)), None)
+    files, task = task.files(folder), task.adapted(folder)
+    listed = EventTable.read(files.events, task.columns, "the events") if files.events else None
+    train = task.read(files.train, labelled=True, extra=_validation(file).columns, sample=file.sample)
+    paths = [files.train, files.test, *filter(None, [files.events])]
+    if task.columns.step and (rows := parquet_rows(files.test)) > MOST_TEST_SAMPLES:
+        reason = (
+            f"{files.test} has {rows:,} rows, and a sweep predicts at most {MOST_TEST_SAMPLES:,}. After the sweep, "
+            "`harness export --model DIR` and `harness predict DIR FILE --out FILE` take one series at a time."
+        )
+        dataset, warnings = _dataset(task, train, None, listed, file)
+        return Inputs(task, dataset, paths, [*warnings, reason], None, test_left_out=reason)
+    dataset, warnings = _dataset(task, train, task.read(files.test, labelled=False), listed, file)
+    return Inputs(task, dataset, paths, warnings, None)
 
 
-def read_own(train: Source, test: Source | None, file: ExperimentFile, metric: Plugin | None) -> Inputs:
+def read_own(
+    train: Source, test: Source | None, file: ExperimentFile, metric: Plugin | None, folder: Path = Path()
+) -> Inputs:
+    """The further files that `file` names are relative to `folder`."""
     wishes, validation = wishes_of(file, train), _validation(file)
     order, test_table = read_tables(train, test, wishes, validation.columns)
     if validation.columns and wishes.group is None:  # the user has chosen the folds, and no guess may overrule that
         is_group = len(validation.columns) == 1 and validation.columns[0] not in wishes.inputs
-        wishes = dataclasses.replace(wishes, group=validation.columns[0] if is_group else NO_GROUP)
-    elif validation.split in ("blocks", "forward") and wishes.group is None:
-        wishes = dataclasses.replace(wishes, group=NO_GROUP)
+        wishes = replace(wishes, group=validation.columns[0] if is_group else NO_GROUP)
+    elif validation.split in IN_TIME and wishes.group is None:
+        wishes = replace(wishes, group=NO_GROUP)
     roles = infer_roles(order, test_table, wishes, target_kind(file, metric))
-    columns, default_metric = roles.columns, "rmse" if roles.target_kind == "numbers" else "logloss"
-    task = Task("own", columns, default_metric, roles.target_kind)
-    dataset = task.dataset(to_sequences(order, columns, labelled=True), order, None, validation)
-    if test is None or test_table is None:
-        return Inputs(task, dataset, source_files(train), [], None, roles)
 
-    test_order = Order.of(test_table, columns.keys, columns.time, columns.keep_order)
-    dataset = dataclasses.replace(dataset, test=to_sequences(test_order, columns, labelled=False))
-    warnings = list(novelties(dataset.problem, dataset.test, test_table))
-    answers = test if all(name in test_table for name in columns.targets) else None
-    return Inputs(task, dataset, [*source_files(train), *source_files(test)], warnings, answers, roles)
+    def paths(names: list[str]) -> Source:
+        return [folder / Path(name).expanduser() for name in names]
+
+    streams = {name: paths(section.train) for name, section in file.streams.items()}
+    columns, listed = shaped(roles.columns, order, file, streams), None
+    sources = [train, *streams.values()]
+    if file.events:
+        sources.append(paths(file.events.file))
+        listed = EventTable.read(sources[-1], columns, "the events")
+        columns = with_kinds(columns, listed)
+    default_metric = DEFAULT_METRICS.get(roles.target_kind, "brier" if file.class_weights else "logloss")
+    weights = class_weights(columns, file.class_weights)
+    task = Task("own", columns, default_metric, roles.target_kind, class_weights=weights)
+    training, tested, answers = task.reading(order, Request(True, validation.columns, streams)), None, None
+    if test is not None and test_table is not None:
+        if lacking := [name for name, section in file.streams.items() if not section.test]:
+            raise InputError(f"streams.{lacking[0]}.test: there is test data, so name this stream's file for it too.")
+        streams = {name: paths(section.test) for name, section in file.streams.items()}
+        test_order = Order.of(test_table, columns.keys, columns.time, columns.keep_order)
+        tested, sources = task.reading(test_order, Request(False, (), streams)), [*sources, test, *streams.values()]
+        answers = test if not file.events and all(name in test_table for name in columns.targets) else None
+    dataset, warnings = _dataset(task, training, tested, listed, file)
+    return Inputs(task, dataset, [path for each in sources for path in source_files(each)], warnings, answers, roles)
+
+
+def _dataset(
+    task: Task, train: Reading, test: Reading | None, listed: EventTable | None, file: ExperimentFile
+) -> tuple[Dataset, list[str]]:
+    warnings, available = list(train.warnings), train.of_sequences or len(train.data)
+    if file.sample and available > file.sample:
+        train = train.only(sampled(len(train.data), file.sample))
+        warnings.append(
+            f"{train.origin}: training on {file.sample:,} of its {available:,} sequences. "
+            f"--sample {available} takes all."
+        )
+    if listed:
+        labelled, left_out = with_events(train.data, listed, task.columns)
+        train, warnings = train._replace(data=labelled), warnings + left_out
+    dataset = task.dataset(train, _validation(file))
+    if test:
+        dataset, warnings = replace(dataset, test=test.data), warnings + novelties(dataset.problem, test)
+    if file.clips:
+        steps = file.clips.steps
+        if not (steps or test):
+            raise InputError("clips.steps: with no test data to take their lengths from, give [shortest, longest].")
+        if listed:
+            raise InputError("clips cannot be combined with events.")
+        lengths = np.arange(steps[0], min(steps[1], max(train.data.rows, steps[0])) + 1) if steps else None
+        lengths = np.diff(dataset.test.offsets) if lengths is None else lengths
+        dataset = in_clips(dataset, lengths, file.clips.cuts, file.fold_seed)
+    return dataset, warnings
 
 
 def read_tables(train: Source, test: Source | None, wishes: Wishes, extra: list[str]) -> tuple[Order, Table | None]:
@@ -74,7 +134,7 @@ def read_tables(train: Source, test: Source | None, wishes: Wishes, extra: list[
     table = read_table(train, named, wishes.ignore, rest=True, missing=wishes.missing, label="the training data")
     test_table = None
     if test is not None:
-        needed = [*wishes.sequence, wishes.time, *filter(None, [wishes.id]), *wishes.inputs]
+        needed = [*wishes.sequence, wishes.time, *filter(None, [wishes.id, wishes.clock]), *wishes.inputs]
         needed += wishes.target if wishes.known_start else []
         test_table = read_table(test, needed, table.names, rest=True, missing=wishes.missing, label="the test data")
     for name in wishes.ignore:
@@ -89,13 +149,17 @@ def wishes_of(file: ExperimentFile, train: Source) -> Wishes:
             f"--{'target' if file.time else 'time'} is needed: name the column of "
             f"{'the values to predict' if file.time else 'the times'}. `harness init FILE` proposes one."
         )
-    wishes = Wishes(**{field.name: getattr(file, field.name) for field in dataclasses.fields(Wishes)})
+    names = (field.name for field in dataclasses.fields(Wishes) if hasattr(file, field.name))
+    wishes = Wishes(**{name: getattr(file, name) for name in names}, has_streams=bool(file.streams))
+    wishes = replace(wishes, target=[]) if file.events else wishes  # which is a column of their own table
     several_files = len(source_files(train)) > 1
-    return dataclasses.replace(wishes, sequence=[FILE_COLUMN]) if several_files and not wishes.sequence else wishes
+    return replace(wishes, sequence=[FILE_COLUMN]) if several_files and not wishes.sequence else wishes
 
 
 def target_kind(file: ExperimentFile, metric: Plugin | None) -> TargetKind | None:
     """What the user has asked for, by the task or by a metric that only classes have."""
+    if file.events:
+        return "events"
     if file.task:
         return TARGET_KINDS[file.task]
     if metric and needs_classes(metric.load()):

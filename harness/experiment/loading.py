@@ -32,6 +32,10 @@ class Experiment:
 
     @property
     def name(self) -> str:
+        return self._stem + ("-ablation" if self.file.ablate else "")
+
+    @property
+    def _stem(self) -> str:
         if self.path:
             return self.path.stem
         files = source_files(self.train) if self.train is not None else []

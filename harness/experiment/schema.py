@@ -5,12 +5,14 @@ import typing
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
+from harness.data.alignment import STATISTICS, Statistic
 from harness.data.schema import TargetKind
 from harness.data.validation import MOST_FOLDS
 from harness.errors import InputError, suggest
 from harness.learners.ensemble import Combination
+from harness.metrics import Loss
 
 FORMAT = 1
 TARGET_KINDS: dict[str, TargetKind] = {
@@ -53,6 +55,8 @@ Seconds = Annotated[float, BeforeValidator(lambda value: _quantity(value, _SECON
 Bytes = Annotated[float, BeforeValidator(lambda value: _quantity(value, _BYTES, "500MB or 4GB"))]
 Names = Annotated[list[str], BeforeValidator(_names)]
 Count = Annotated[int, Field(gt=0)]
+Positive = Annotated[float, Field(gt=0)]
+Statistics = Annotated[list[Statistic], Field(min_length=1), AfterValidator(lambda given: list(dict.fromkeys(given)))]
 
 
 class Section(BaseModel):
@@ -72,6 +76,11 @@ class TrialSection(Section):
     residual_of: str | None = None
     base_settings: dict[str, Any] = {}
     select: Count | None = None
+    select_by: Literal["gain", "random"] = "gain"
+    transfer: str | None = None
+    transfer_settings: dict[str, Any] = {}
+    time_of_day: bool = False
+    loss: Loss | None = None
     solved_labels: bool = False
     pseudo_labels: bool = False
     seeds: Annotated[int, Field(gt=0, le=100)] = 1
@@ -96,6 +105,47 @@ class SimulateSection(Section):
     seed: int = Field(0, ge=0)
 
 
+class EventsSection(Section):
+    file: Names = Field(min_length=1)
+    tolerances: list[Positive] = []
+    widen: list[Annotated[int, Field(ge=0, le=10_000)]] = Field([2, 1], min_length=2, max_length=2)
+    fade: float = Field(0.0, ge=0, le=2_000)
+    step: Positive | None = None
+    statistics: Statistics = ["mean", "std"]
+
+
+class StreamSection(Section):
+    train: Names = Field(min_length=1)
+    test: Names = []
+    time: str | None = None
+    signal: Names = []
+    statistics: Statistics = list(STATISTICS)
+    parts: list[Annotated[int, Field(gt=0, le=100)]] = Field([1, 2], min_length=1)
+    start: str | None = None
+    end: str | None = None
+    state: str | None = None
+
+    @model_validator(mode="after")
+    def _samples_or_intervals(self) -> "StreamSection":
+        of_intervals = self.model_fields_set & {"start", "end", "state"}
+        if of_intervals and (self.model_fields_set & {"time", "signal", "statistics"} or not (self.start and self.end)):
+            raise ValueError("give time, signal and statistics for samples; or else start, end and state for intervals")
+        if len(set(self.parts)) < len(self.parts):
+            raise ValueError("parts: give each count once")
+        return self
+
+
+class ClipsSection(Section):
+    steps: list[Count] = Field([], min_length=2, max_length=2)
+    cuts: Annotated[int, Field(gt=0, le=100)] = 1
+
+    @model_validator(mode="after")
+    def _ascending(self) -> "ClipsSection":
+        if self.steps != sorted(self.steps):
+            raise ValueError("steps: give the shortest length first")
+        return self
+
+
 class OwnTables(Section):
     """The roles of the columns of a user's own tables."""
 
@@ -114,6 +164,11 @@ class OwnTables(Section):
     missing: Names = []
     known_start: int = Field(0, ge=0)
     keep_order: bool = False
+    clock: str | None = None
+    training_only: Names = []
+    class_weights: dict[str, Positive] = {}
+    events: EventsSection | None = None
+    streams: dict[str, StreamSection] = {}
 
 
 class Options(OwnTables):
@@ -122,7 +177,7 @@ class Options(OwnTables):
     task: str | None = None
     metric: str | None = None
     causal: bool = False
-    split: Literal["auto", "sequences", "blocks", "forward"] = "auto"
+    split: Literal["auto", "sequences", "blocks", "forward", "nights"] = "auto"
     gap: Annotated[int, Field(ge=0)] | None = None
     budget: Seconds = 300.0
     seed: int = Field(0, ge=0)
@@ -130,6 +185,10 @@ class Options(OwnTables):
     cores: Count | None = None
     memory: Bytes | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    sample: Count | None = None
+    clips: ClipsSection | None = None
+    ablate: str | None = None
+    drop: Names = []
 
 
 class ExperimentFile(Options):
@@ -158,6 +217,16 @@ class ExperimentFile(Options):
                 f"{roles[0]} is for your own tables, and task {self.task!r} brings its own files and roles. "
                 f"With your own, task is one of: {', '.join(TARGET_KINDS)}"
             )
+        if self.events:
+            keys = ("task", "id", "weight", "known_start", "keep_order", "causal", "clips", "class_weights")
+            if given := [key for key in (*keys, "training_only") if getattr(self, key)]:
+                raise ValueError(f"{given[0]} cannot be combined with events")
+            if len(self.target) > 1:
+                raise ValueError("target: with events, name the one column of their table that says which kind each is")
+        if self.clips and self.known_start:
+            raise ValueError("clips cannot be combined with known_start")
+        if self.drop and not self.ablate:
+            raise ValueError("drop names the groups of an ablation. Add --ablate LEARNER")
         return self
 
 

@@ -41,7 +41,13 @@ class Formula:
     def sees_future(self) -> bool:
         steps = self.arguments[-1] if self.function in SHIFTS else 0
         inner = (item.sees_future for item in self.arguments if isinstance(item, Formula))
-        return self.function in SEE_THE_END or (isinstance(steps, int) and steps < 0) or any(inner)
+        return self.function in SEE_THE_END or (isinstance(steps, int | float) and steps < 0) or any(inner)
+
+    @property
+    def inputs(self) -> set[str]:
+        """The columns that it reads."""
+        inner = (item.inputs for item in self.arguments if isinstance(item, Formula))
+        return {str(self.arguments[0])} if self.function is _column else set().union(*inner)
 
     @property
     def plain_input(self) -> str | None:

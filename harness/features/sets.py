@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -71,6 +71,9 @@ class FeatureSet:
             raise InputError(f"Feature set {name!r} is empty. Give it formulas, or include another.")
         return cls(name, formulas, functions, solver)
 
+    def without(self, features: Collection[str]) -> "FeatureSet":
+        return replace(self, formulas={name: text for name, text in self.formulas.items() if name not in features})
+
     @property
     def plugins(self) -> tuple[Plugin, ...]:
         return (*self.functions, *filter(None, [self.solver]))
@@ -105,7 +108,9 @@ class FeatureSet:
         chosen = np.zeros(len(train), dtype=bool)
         chosen[np.random.default_rng(0).permutation(len(train))[:SAMPLE_SEQUENCES]] = True
         rows, offsets = train.per_row(chosen), np.cumsum([0, *np.diff(train.offsets)[chosen]])
-        sample = Chunk({name: values[rows] for name, values in train.inputs.items()}, offsets, time, fitting=True)
+        sample = Chunk(
+            {name: values[rows].astype(float) for name, values in train.inputs.items()}, offsets, time, fitting=True
+        )
         _evaluate(formulas, sample)
         return sample.fitted
 
@@ -117,7 +122,7 @@ class FeatureSet:
         starts = np.searchsorted(data.offsets, np.arange(0, data.rows, CHUNK_ROWS))
         for first, last in itertools.pairwise(np.unique([*starts, len(data)])):
             offsets = data.offsets[first : last + 1]
-            inputs = {name: values[offsets[0] : offsets[-1]].copy() for name, values in data.inputs.items()}
+            inputs = {name: values[offsets[0] : offsets[-1]].astype(float) for name, values in data.inputs.items()}
             chunk = Chunk(inputs, offsets - offsets[0], time, context.threads, context.fitted)
             features = _evaluate(formulas, chunk)
             features += [values for function in functions for values in function(chunk).values()]

@@ -58,6 +58,26 @@ def past(chunk: Chunk, x: np.ndarray, steps: int) -> np.ndarray:
     return x[np.clip(np.arange(len(x)) - steps, first, last)]
 
 
+def neighbour(chunk: Chunk, x: np.ndarray, steps: int) -> np.ndarray:
+    return chunk.shift(x, steps, np.nan)
+
+
+def repeated(chunk: Chunk, x: np.ndarray, period: float) -> np.ndarray:
+    # Complex numbers sort by their real part first, which searches sequences and times at once.
+    moments = chunk.spread(np.arange(len(chunk.offsets) - 1)) + 1j * chunk.inputs[chunk.time]
+    slack = 1e-9 * abs(period)
+    other = np.minimum(np.searchsorted(moments, moments - 1j * (period + slack)), len(x) - 1)
+    return (np.abs(moments[other] - moments + 1j * period) <= 2 * slack) & (x[other] == x)
+
+
+def missing(chunk: Chunk, x: np.ndarray) -> np.ndarray:
+    return np.isnan(x)
+
+
+def fill(chunk: Chunk, x: np.ndarray, value: float) -> np.ndarray:
+    return np.where(np.isnan(x), value, x)
+
+
 def hold(chunk: Chunk, x: np.ndarray) -> np.ndarray:
     return held(x, chunk.offsets)
 
@@ -106,6 +126,20 @@ def window_mean(chunk: Chunk, x: np.ndarray, steps: int) -> np.ndarray:
     return diff(chunk, cumsum(chunk, x), steps) / diff(chunk, cumsum(chunk, 1.0 - np.isnan(x)), steps)
 
 
+def mean_ahead(chunk: Chunk, x: np.ndarray, steps: int) -> np.ndarray:
+    return _mean_between(chunk, x, 0, steps - 1)
+
+
+def mean_around(chunk: Chunk, x: np.ndarray, steps: int) -> np.ndarray:
+    return _mean_between(chunk, x, steps, steps)
+
+
+def _mean_between(chunk: Chunk, x: np.ndarray, back: int, forward: int) -> np.ndarray:
+    sums = cumsum(chunk, x), cumsum(chunk, 1.0 - np.isnan(x))
+    total, count = (past(chunk, each, -forward) - lag(chunk, each, back + 1) for each in sums)
+    return total / count
+
+
 def window_std(chunk: Chunk, x: np.ndarray, steps: int) -> np.ndarray:
     x = x - np.nan_to_num(first(chunk, x))  # or a large offset would round the variance away
     return np.sqrt(np.maximum(window_mean(chunk, x**2, steps) - window_mean(chunk, x, steps) ** 2, 0))
@@ -143,6 +177,10 @@ def seq_mean(chunk: Chunk, x: np.ndarray) -> np.ndarray:
 
 def seq_std(chunk: Chunk, x: np.ndarray) -> np.ndarray:
     return np.sqrt(seq_mean(chunk, (x - seq_mean(chunk, x)) ** 2))
+
+
+def polarity(chunk: Chunk, x: np.ndarray) -> np.ndarray:
+    return np.where(seq_mean(chunk, x) < 0, -1, 1)
 
 
 def clip(chunk: Chunk, x: np.ndarray, low: float, high: float) -> np.ndarray:
@@ -201,13 +239,16 @@ def _elementwise(operation: np.ufunc) -> Callable[..., np.ndarray]:
 
 
 FITTED = (euclidean_shape, dtw_shape)
-SHIFTS = (lag, past, diff, trend)  # which see the future when their steps are negative
-WINDOWS = (window_mean, window_std, window_min, window_max)
-SEE_THE_END = (ahead, seq_max, seq_min, seq_mean, seq_std, normalise, onset_regime, peak_regime, *FITTED)
+SHIFTS = (lag, past, neighbour, diff, trend, repeated)  # which see the future when their steps are negative
+WINDOWS = (window_mean, window_std, window_min, window_max, mean_ahead, mean_around)
+SEE_THE_END = (
+    *(ahead, mean_ahead, mean_around, seq_max, seq_min, seq_mean, seq_std),
+    *(normalise, polarity, onset_regime, peak_regime, *FITTED),
+)
 _NAMED: tuple[Callable[..., np.ndarray], ...] = (
-    *(dt, pace, step, cumsum, integral, smooth, average, hold, first, clip, since),
+    *(dt, pace, step, cumsum, integral, smooth, average, hold, first, clip, since, missing, fill),
     *(*WINDOWS, *SHIFTS, *SEE_THE_END),
 )
 TRANSFORMS = {function.__name__: function for function in _NAMED} | {
-    name: _elementwise(getattr(np, name)) for name in ("abs", "asinh", "exp", "log1p", "sqrt", "tanh")
+    name: _elementwise(getattr(np, name)) for name in ("abs", "asinh", "cos", "exp", "log1p", "sin", "sqrt", "tanh")
 }

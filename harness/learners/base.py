@@ -12,15 +12,16 @@ from typing import Any, ClassVar
 import numpy as np
 
 from harness.data.folds import blocks, deal
-from harness.data.schema import Grid, Problem, weights_of
+from harness.data.schema import Columns, Grid, Problem
 from harness.data.sequences import Sequences, strata
 from harness.features.sets import FeatureSet, Layout
 from harness.features.solver import Solution
 from harness.learners.checkpoints import Checkpoints
 from harness.metrics import Loss, Weight
 
-CHUNK_ROWS = 500_000
+CHUNK_ROWS, COPY_ROWS = 500_000, 10_000
 FEWEST_GROUPS = 3  # with fewer, setting one aside would cost too much of the data
+_BY_ROW = ("source_rows", "scored", "target", "weight", "training_only", "hour")
 
 
 @dataclass(frozen=True)
@@ -36,18 +37,17 @@ class Examples:
     constants: Mapping[str, np.ndarray]  # one value a sequence
     solution: Solution | None = None
     weight: Weight = None  # of each row
+    training_only: np.ndarray | None = None  # labels too, and hidden with the others
+    hour: np.ndarray | None = None  # of the day, at each row
+    cuts: np.ndarray | None = None  # for clips: which cut of the recordings each is from
 
     @classmethod
     def of(
-        cls,
-        data: Sequences,
-        matrix: np.ndarray,
-        constants: tuple[str, ...],
-        solution: Solution | None,
-        first_row: int = 0,
+        cls, data: Sequences, matrix: np.ndarray, columns: Columns, solution: Solution | None, first_row: int = 0
     ) -> "Examples":
-        rows, values = first_row + np.arange(data.rows), data.first_values(constants)
-        return cls(matrix, rows, data.offsets, data.scored, data.target, data.groups, values, solution, data.weight)
+        rows, constants = first_row + np.arange(data.rows), data.first_values(columns.constants)
+        further = data.weight, data.training_only, data.inputs[columns.hour] if columns.hour else None, data.cuts
+        return cls(matrix, rows, data.offsets, data.scored, data.target, data.groups, constants, solution, *further)
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -73,17 +73,28 @@ class Examples:
         rows = self.per_row(chosen)
         offsets = np.concatenate([[0], np.cumsum(np.diff(self.offsets)[chosen])])
         constants = {name: values[chosen] for name, values in self.constants.items()}
-        by_row = (self.source_rows[rows], offsets, self.scored[rows], self.target[rows])
-        return Examples(
-            self.source, *by_row, self.groups[chosen], constants, self.solution, weights_of(self.weight, rows)
-        )
+        by_row = {name: own[rows] for name in _BY_ROW if (own := getattr(self, name)) is not None}
+        cuts = None if self.cuts is None else self.cuts[chosen]
+        return replace(self, offsets=offsets, groups=self.groups[chosen], constants=constants, cuts=cuts, **by_row)
 
     def only(self, rows: np.ndarray) -> "Examples":
         """The sequences that have a row of this mask. Their other rows stay as inputs, and lose their labels."""
         chosen = np.logical_or.reduceat(rows, self.offsets[:-1])
         part, rows = self.take(chosen), rows[self.per_row(chosen)]
         part.target[~rows] = np.nan
+        if part.training_only is not None:
+            part.training_only[~rows] = np.nan
         return replace(part, scored=part.scored & rows)
+
+    @property
+    def cut_count(self) -> int:
+        return 1 if self.cuts is None else max(len(np.unique(self.cuts[self.cuts >= 0])), 1)
+
+    def cut(self, number: int) -> "Examples":
+        """The clips of one cut, which hold each row once. The numbers go round."""
+        if self.cuts is None or self.cut_count == 1:
+            return self
+        return self.take((self.cuts == np.unique(self.cuts[self.cuts >= 0])[number % self.cut_count]) | (self.cuts < 0))
 
     def chunks(self) -> Iterator["Examples"]:
         """The sequences that have a scored row, a bounded number of rows at a time."""
@@ -93,8 +104,18 @@ class Examples:
     def with_features(self, matrix: np.ndarray) -> "Examples":
         return replace(self, source=matrix, source_rows=np.arange(len(matrix)))
 
+    def with_added(self, columns: np.ndarray) -> "Examples":
+        """With these columns (rows x columns) after the features."""
+        width = self.source.shape[1]
+        matrix = np.empty((len(columns), width + columns.shape[1]), dtype=np.float32)
+        for start in range(0, len(matrix), COPY_ROWS):
+            matrix[start : start + COPY_ROWS, :width] = self.features(slice(start, start + COPY_ROWS))
+        matrix[:, width:] = columns
+        return self.with_features(matrix)
+
     def plus(self, other: "Examples") -> "Examples":
-        """These sequences and then the other's, which must have the same source."""
+        """These sequences and then the other's, which must have the same source. They belong to every cut."""
+        added = (0, len(other.scored)), (0, 0)
         return replace(
             self,
             source_rows=np.concatenate([self.source_rows, other.source_rows]),
@@ -102,6 +123,9 @@ class Examples:
             scored=np.concatenate([self.scored, other.scored]),
             target=np.concatenate([self.target, other.target]),
             weight=None if self.weight is None else np.concatenate([self.weights(), other.weights()]),
+            training_only=None if (own := self.training_only) is None else np.pad(own, added, constant_values=np.nan),
+            hour=None if self.hour is None or other.hour is None else np.concatenate([self.hour, other.hour]),
+            cuts=None if self.cuts is None else np.append(self.cuts, np.full(len(other), -1)),
             groups=np.concatenate([self.groups, self.groups.max() + 1 + other.groups]),
             constants={
                 name: np.concatenate([values, other.constants[name]]) for name, values in self.constants.items()
@@ -117,7 +141,7 @@ class Examples:
         return ~np.isnan(self.solved()).any(axis=1)
 
     def without_labels(self) -> "Examples":
-        return replace(self, target=np.empty((len(self.scored), 0)))
+        return replace(self, target=np.empty((len(self.scored), 0)), training_only=None)
 
     def has_scored_rows(self) -> np.ndarray:
         return np.logical_or.reduceat(self.scored, self.offsets[:-1])
@@ -168,6 +192,7 @@ class Output:
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
     curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
     prefix: str = ""
+    warnings: list[str] = field(default_factory=list)  # for the user to see
 
     def __post_init__(self) -> None:
         self.model.mkdir(parents=True, exist_ok=True)
@@ -183,7 +208,7 @@ class Output:
 
     def part(self, name: str) -> "Output":
         folders = self.model / name, self.artifacts / name
-        return Output(*folders, self.checkpoints.of(name), self.curves, f"{self.prefix}{name}/")
+        return Output(*folders, self.checkpoints.of(name), self.curves, f"{self.prefix}{name}/", self.warnings)
 
 
 Draw = Callable[[int, np.random.Generator], Examples]  # so many synthetic sequences
@@ -201,11 +226,14 @@ class Setup:
     synthesiser: FitSynthesiser | None = None  # if the task has one
     causal: bool = False  # whether a row's prediction must not depend on later rows
     layout: Layout = field(default_factory=Layout)
+    events: bool = False  # whether the last class is "no event", and nearly all rows have it
+    columns: Columns | None = None
 
     @classmethod
     def of(cls, problem: Problem, features: FeatureSet, loss: Loss, threads: int) -> "Setup":
-        layout = features.layout(problem.columns)
-        return cls(loss, threads=threads, probabilities=problem.has_classes, grid=problem.grid, layout=layout)
+        columns = problem.columns
+        general = cls(loss, threads=threads, probabilities=problem.has_classes, grid=problem.grid, columns=columns)
+        return replace(general, layout=features.layout(columns), events=bool(columns.events))
 
 
 class OutOfTime(Exception):

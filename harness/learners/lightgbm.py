@@ -8,13 +8,15 @@ import numpy as np
 
 from harness.learners.base import Allowance, Output, positive
 from harness.learners.boosting import Rounds
-from harness.learners.rows import RowLearner, Rows
+from harness.learners.rows import MOST_BAGS, RowLearner, Rows
 from harness.metrics import Loss
 
 if TYPE_CHECKING:
     import lightgbm
 
 FILE = "lightgbm.txt"
+# A row skips the remaining trees once one class leads by this much in log odds.
+SURE_OF_NONE = {"pred_early_stop": True, "pred_early_stop_freq": 5, "pred_early_stop_margin": 6.5}
 
 
 class LightGBM(RowLearner):
@@ -26,6 +28,8 @@ class LightGBM(RowLearner):
         feature_fraction: float = positive(0.4, le=1)
         max_bin: int = field(default=127, metadata={"ge": 2})
         extra_trees: bool = True
+        lambda_l2: float = field(default=0.0, metadata={"ge": 0})
+        bags: int = positive(MOST_BAGS, le=100)
 
     preload = libraries = ("lightgbm",)
 
@@ -44,6 +48,7 @@ class LightGBM(RowLearner):
             "force_col_wise": True,
             "verbosity": -1,
         }
+        del parameters["bags"]
         data = lightgbm.Dataset(fit.x, fit.y, weight=fit.weight, params=parameters)
         booster = lightgbm.Booster(parameters, data)
         booster.add_valid(data.create_valid(check.x, check.y, weight=check.weight, params=parameters), "check")
@@ -55,7 +60,7 @@ class LightGBM(RowLearner):
         save(booster, output.model, rounds.best_count)
 
     def predict_target(self, x: np.ndarray, model: Path) -> np.ndarray:
-        return predict(x, model, self.setup.threads)
+        return predict(x, model, self.setup.threads, **(SURE_OF_NONE if self.setup.events else {}))
 
 
 def objective(loss: Loss, classes: int) -> dict[str, Any]:
@@ -69,8 +74,8 @@ def save(booster: "lightgbm.Booster", folder: Path, rounds: int | None = None) -
     (folder / FILE).write_text(booster.model_to_string(num_iteration=rounds), encoding="utf-8")
 
 
-def predict(x: np.ndarray, folder: Path, threads: int) -> np.ndarray:
+def predict(x: np.ndarray, folder: Path, threads: int, **options: Any) -> np.ndarray:
     import lightgbm
 
     booster = lightgbm.Booster(model_str=(folder / FILE).read_text(encoding="utf-8"))
-    return np.asarray(booster.predict(x, num_threads=threads))
+    return np.asarray(booster.predict(x, num_threads=threads, **options))

@@ -7,14 +7,18 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter
 
+from harness.errors import at
 from harness.features.sets import Layout
 from harness.learners.base import Examples, Learner, Setup
 from harness.learners.ensemble import Combination, Seeds
 from harness.learners.per_group import Grouping, PerGroup
 from harness.learners.pseudo_labels import PseudoLabels
 from harness.learners.residual import Residual
-from harness.learners.selected import Selected
+from harness.learners.selected import Choice, Selected
 from harness.learners.solved import Solved
+from harness.learners.time_of_day import TimeOfDay
+from harness.learners.transferred import Transferred, setup_to_transfer
+from harness.metrics import Loss
 from harness.plugins import Plugin
 
 SEED_GAP = 1_000_003  # jobs' own seeds lie below this
@@ -32,15 +36,20 @@ class Recipe:
     causal: bool = False
     select: int | None = None  # so many of the features
     base: "Recipe | None" = None  # whose residual it fits
+    select_by: Choice = "gain"
+    transfer: "Recipe | None" = None  # which predicts what only training has, as further features
+    time_of_day: bool = False
+    loss: Loss | None = None  # if not the metric's
 
     @property
     def parts(self) -> tuple["Recipe", ...]:
-        return (self, *filter(None, [self.base]))
+        return (self, *filter(None, [self.base, self.transfer]))
 
     @property
     def preload(self) -> tuple[str, ...]:
         """A base's libraries are left for its job to import: a worker of its own would cost more."""
-        return tuple(dict.fromkeys((*self.learner.load().preload, *(["lightgbm"] if self.select else []))))
+        ranks = self.select and self.select_by == "gain"
+        return tuple(dict.fromkeys((*self.learner.load().preload, *(["lightgbm"] if ranks else []))))
 
     def looks_ahead(self, code: Path | None) -> bool:
         return not self.causal and any(part.learner.load(code).looks_ahead for part in self.parts)
@@ -52,14 +61,23 @@ class Recipe:
 
     def bare(self, setup: Setup, code: Path | None) -> Learner:
         kind = self.learner.load(code)
-        return kind(TypeAdapter(kind.Settings).validate_python(self.settings), replace(setup, causal=self.causal))
+        own = replace(setup, causal=self.causal, loss=self.loss or setup.loss)
+        return kind(TypeAdapter(kind.Settings).validate_python(self.settings), own)
+
+    def check(self, setup: Setup) -> None:
+        for part in self.parts:
+            with at(part.learner.name):
+                part.bare(setup_to_transfer(setup) if part is self.transfer else setup, None).check()
 
     def build(self, setup: Setup, code: Path | None, unlabelled: Examples) -> Learner:
         """With its wrappers, for the features that `unlabelled` has. Some also learn from those sequences."""
         own = replace(setup, layout=Layout()) if self.select else setup  # selecting moves the columns
         learners = [self.bare(replace(own, seed=setup.seed + SEED_GAP * each), code) for each in range(self.seeds)]
         learner = Seeds(learners, self.combine) if self.seeds > 1 else learners[0]
-        learner = Selected(learner, self.select) if self.select else learner
+        learner = Selected(learner, self.select, self.select_by) if self.select else learner
+        learner = TimeOfDay(learner) if self.time_of_day else learner
+        if self.transfer:
+            learner = Transferred(learner, self.transfer.bare(setup_to_transfer(setup), code), unlabelled)
         learner = Residual(learner, self.base.bare(setup, code)) if self.base else learner
         learner = PerGroup(learner, self.grouping) if self.grouping else learner
         learner = PseudoLabels(learner, unlabelled) if self.pseudo_labels else learner

@@ -37,4 +37,4 @@ class Residual(Learner):
         guess = self.base.predict(replace(data.without_labels(), scored=np.ones_like(data.scored), weight=None), model)
         change = np.diff(guess, axis=0, prepend=guess[:1])
         change[data.offsets[:-1]] = 0
-        return data.with_features(np.hstack([data.features(), guess, change], dtype=np.float32)), guess
+        return data.with_added(np.hstack([guess, change])), guess

@@ -15,6 +15,8 @@ from harness.metrics import Weight
 MOST_BAGS = 10
 FEWEST_ROWS = 20
 UNSOLVED_SHARE = 0.25
+QUIET_TO_EVENTFUL, FEWEST_QUIET = 3, 8_000
+WORTH_ASKING = 2e-3
 UNSEEN_CHANCE = 1e-4  # of a class that a model was never shown
 
 
@@ -60,6 +62,14 @@ def _partly_unsolved(data: Examples, seed: int) -> Examples:
     return data.with_features(source)
 
 
+def thinned(data: Examples, seed: int) -> Examples:
+    """Of the rows far from any event a sample, weighted to stand for them all."""
+    quiet = data.scored & (data.target[:, -1] == 1)
+    share = min(max(QUIET_TO_EVENTFUL * (data.scored & ~quiet).sum(), FEWEST_QUIET) / max(quiet.sum(), 1), 1)
+    dropped = quiet & (np.random.default_rng(seed).random(len(quiet)) >= share)
+    return replace(data, scored=data.scored & ~dropped, weight=data.weights() / np.where(quiet, share, 1))
+
+
 def _weight(data: Examples) -> Weight:
     return None if data.weight is None else data.weights()[data.scored]
 
@@ -77,6 +87,10 @@ def _by_class(data: Examples, classes: np.ndarray) -> Rows:
 class RowLearner(Learner):
     looks_ahead = False
 
+    @property
+    def most_bags(self) -> int:
+        return getattr(self.settings, "bags", MOST_BAGS)
+
     def fit(self, train: Examples, allowance: Allowance, output: Output) -> None:
         """A model that converges early is bagged: fitted again on other splits, for as long as the time allows."""
         # Standardised, because the libraries' thresholds and penalties are in the target's units.
@@ -85,9 +99,11 @@ class RowLearner(Learner):
             train = _partly_unsolved(train, self.setup.seed)
         if _needed(train).sum() >= FEWEST_ROWS:
             train = replace(train, scored=_needed(train))
-        for bag in range(MOST_BAGS):
+        for bag in range(self.most_bags):
             left = allowance.left()
-            split, own = train.split(self.setup.seed + bag), output.part(f"bag-{bag}")
+            split, own = train.cut(bag).split(self.setup.seed + bag), output.part(f"bag-{bag}")
+            if self.setup.events:
+                split = thinned(split[0], self.setup.seed + bag), thinned(split[1], self.setup.seed)
             if self.setup.loss == "log":
                 self._fit_classes(split, allowance, own)
             else:
@@ -130,7 +146,13 @@ class RowLearner(Learner):
         targets = read_json(model / "targets.json")
         if self.setup.loss == "log":
             x, count = data.features(data.scored), len(targets["centre"])
-            return np.mean([self._chances(x, count, model / f"bag-{bag}") for bag in range(targets["bags"])], axis=0)
+            chances = self._chances(x, count, model / "bag-0")
+            # Events are rare, so the other bags are asked only where the first sees a chance of one.
+            rows = 1 - chances[:, -1] > WORTH_ASKING if self.setup.events else np.ones(len(x), dtype=bool)
+            if rows.any():
+                others = [self._chances(x[rows], count, model / f"bag-{bag}") for bag in range(1, targets["bags"])]
+                chances[rows] = np.mean([chances[rows], *others], axis=0)
+            return chances
         x, prediction = _table(data, data.scored, np.array(targets["centre"]))
         needed = _needed(data)[data.scored]
         x = x[needed] if data.solution else x

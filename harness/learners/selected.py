@@ -1,25 +1,30 @@
-"""Keeps wide inputs affordable: a learner sees only the features that small trees find useful, within one fold."""
+"""Keeps wide inputs affordable: a learner sees only some features, which small trees find useful or chance picks."""
 
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
 from harness.files import read_json, write_json
 from harness.learners.base import Allowance, Examples, Learner, Output
+from harness.learners.rows import thinned
 
+Choice = Literal["gain", "random"]
 SAMPLE_CELLS, FEWEST_ROWS = 4_000_000, 2_000
 ROUNDS, MOST_TARGETS = 40, 6
 SHARE = 0.3  # of the time, at most
 
 
 class Selected(Learner):
-    def __init__(self, learner: Learner, count: int) -> None:
+    def __init__(self, learner: Learner, count: int, by: Choice = "gain") -> None:
         super().__init__(count, learner.setup)
-        self.learner = learner
+        self.learner, self.by = learner, by
 
     def fit(self, train: Examples, allowance: Allowance, output: Output) -> None:
         with allowance.part(SHARE, 0) as share:
-            columns = np.sort(np.argsort(-self._gains(train, share), kind="stable")[: self.settings]).tolist()
+            chance = np.random.default_rng(self.setup.seed).random(train.source.shape[1])
+            merits = self._gains(train.cut(0), share) if self.by == "gain" else chance
+        columns = np.sort(np.argsort(-merits, kind="stable")[: self.settings]).tolist()
         write_json(output.model / "selected.json", columns)
         self.learner.fit(train.with_features(train.columns(columns)), allowance, output.part("selected"))
 
@@ -30,6 +35,7 @@ class Selected(Learner):
     def _gains(self, train: Examples, allowance: Allowance) -> np.ndarray:
         import lightgbm
 
+        train = thinned(train, self.setup.seed) if self.setup.events else train
         random, width = np.random.default_rng(self.setup.seed), train.source.shape[1]
         rows = np.sort(random.permutation(np.flatnonzero(train.scored))[: max(SAMPLE_CELLS // width, FEWEST_ROWS)])
         target = train.target[rows]

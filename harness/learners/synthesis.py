@@ -44,6 +44,6 @@ class Synthesis:
         def draw(count: int, random: np.random.Generator) -> Examples:
             data = synthesiser.draw(count, random)
             matrix = self.features.matrix(data, self.columns.time, self.context)
-            return Examples.of(data, matrix, self.columns.constants, train.solution)
+            return Examples.of(data, matrix, self.columns, train.solution)
 
         return draw

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from harness.metrics import LEAST_PROBABILITY, Loss, best_constant, mean_loss
+from harness.metrics import Loss, best_constant, mean_loss
 
 Parameters = dict[str, Any]
 FIT_ROWS = 40_000  # a meta-learner has few parameters, and more rows than this only cost time
 BLEND_ROUNDS = 40
 MOST_MEMBERS = 16  # for the methods whose cost or variance grows with each
+REPEATABLE = {"num_threads": 1, "deterministic": True, "force_col_wise": True, "verbosity": -1}  # for LightGBM
 
 
 def fit_blend(predictions: np.ndarray, truth: np.ndarray, loss: Loss) -> Parameters:
@@ -79,17 +80,7 @@ def fit_boosted(predictions: np.ndarray, truth: np.ndarray, loss: Loss) -> Param
     weights[np.searchsorted(members, blend["members"])] = blend["weights"]
     base, features = _disagreement(predictions[:, members], weights)
     scale = float((truth - base).std()) or 1.0
-    settings = {
-        "objective": loss,
-        "num_leaves": 8,
-        "min_data_in_leaf": 300,
-        "learning_rate": 0.1,
-        "max_bin": 63,
-        "num_threads": 1,
-        "deterministic": True,
-        "force_col_wise": True,
-        "verbosity": -1,
-    }
+    settings = {"objective": loss, "num_leaves": 8, "min_data_in_leaf": 300, "max_bin": 63} | REPEATABLE
     booster = lightgbm.train(settings, lightgbm.Dataset(features, (truth - base) / scale), num_boost_round=40)
     return {
         "members": members.tolist(),
@@ -107,12 +98,6 @@ METHODS: dict[str, Callable[[np.ndarray, np.ndarray, Loss], Parameters]] = {
 }
 
 
-def combine(method: str, parameters: list[Parameters], predictions: np.ndarray) -> np.ndarray:
-    """Apply a fitted method to predictions of rows x trials x targets."""
-    columns = np.column_stack([_combine(method, each, predictions[:, :, n]) for n, each in enumerate(parameters)])
-    return columns / columns.sum(axis=1, keepdims=True) if method == "product" else columns
-
-
 def resample(weight: np.ndarray) -> np.ndarray:
     """Rows that each come about as often as their weight says, so that no meta-learner needs to know of weights."""
     ends = np.cumsum(weight)
@@ -121,14 +106,11 @@ def resample(weight: np.ndarray) -> np.ndarray:
     )
 
 
-def _combine(method: str, parameters: Parameters, predictions: np.ndarray) -> np.ndarray:
-    if len(predictions) == 0:
-        return np.empty(0)
+def apply(method: str, parameters: Parameters, predictions: np.ndarray) -> np.ndarray:
+    """A fitted method, on one target's predictions."""
     chosen = predictions[:, parameters["members"]].astype(np.float64)
     if method in ("single", "median"):
         return np.median(chosen, axis=1)
-    if method == "product":
-        return np.exp(np.log(np.maximum(chosen, LEAST_PROBABILITY)) @ parameters["weights"])
     if "trees" not in parameters:
         return (chosen * parameters["weights"]).sum(axis=1) + parameters.get("intercept", 0.0)
     import lightgbm

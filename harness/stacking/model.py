@@ -18,7 +18,8 @@ from harness.learners.ensemble import combined
 from harness.learners.recipe import Recipe, checked_prediction
 from harness.metrics import Loss
 from harness.plugins import Plugin
-from harness.stacking.methods import Parameters, combine
+from harness.stacking.combining import combine
+from harness.stacking.methods import Parameters
 from harness.stacking.outputs import Winner
 from harness.sweep.records import restore
 from harness.sweep.results import Results
@@ -56,6 +57,7 @@ class Model:
     parameters: list[Parameters]
     solved_by: int | None
     solved_share: float | None
+    peak_distance: int | None
     files: dict[str, str]  # the hash of each
 
     @classmethod
@@ -76,7 +78,11 @@ class Model:
         return model
 
     def reader(self, folder: Path) -> Task:
-        return self.task.load(folder / "code") if self.task else Task("own", self.problem.columns)
+        return (
+            self.task.load(folder / "code")
+            if self.task
+            else Task("own", self.problem.columns, target_kind=self.problem.target_kind)
+        )
 
     def predict(self, data: Sequences, folder: Path, threads: int) -> tuple[np.ndarray, float | None]:
         """Raw predictions for the scored rows, and the share of them that was solved, if the model has a solver."""
@@ -87,7 +93,7 @@ class Model:
             if first.trial in predictions:
                 continue
             matrix = first.features.matrix(data, columns.time, Context(code, first.fitted, threads))
-            examples = Examples.of(data, matrix, columns.constants, first.features.solution(len(columns.outputs), code))
+            examples = Examples.of(data, matrix, columns, first.features.solution(len(columns.outputs), code))
             for member in (
                 each for each in self.members if (each.features, each.fitted) == (first.features, first.fitted)
             ):
@@ -153,6 +159,7 @@ def write_model(results: Results, winner: Winner, folder: Path) -> Model:
             parameters=winner.parameters,
             solved_by=winner.solved_by,
             solved_share=winner.solved_share,
+            peak_distance=winner.peak_distance,
             files={path.relative_to(draft).as_posix(): file_digest(path) for path in files_under(draft)},
         )
         write_json(draft / MANIFEST, asdict(model))

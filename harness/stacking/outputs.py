@@ -11,15 +11,16 @@ import pyarrow as pa
 from harness.data.schema import Problem
 from harness.data.sequences import Sequences
 from harness.data.sources import Source, is_frame
+from harness.data.task import Cells
 from harness.errors import InputError
+from harness.events.peaks import peaks
+from harness.events.tables import event_table, in_order
 from harness.stacking.methods import Parameters
 from harness.sweep.records import Stack
 from harness.sweep.results import Results
 
 if TYPE_CHECKING:
     import pandas as pd
-
-Cells = dict[str, pa.Array | np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,12 @@ class Winner:
     test: np.ndarray
     solved_by: int | None
     solved_share: float | None  # of the rows that it was scored on
+    peak_distance: int | None
 
     @classmethod
     def of_stack(cls, results: Results, stack: Stack) -> "Winner":
         held_out, test = (np.load(results.store.stacks / stack.id / f"{name}.npy") for name in ("held_out", "test"))
-        solving = stack.solved_by, stack.scores.solved_share
+        solving = stack.solved_by, stack.scores.solved_share, stack.scores.peak_distance
         return cls(
             stack.id, stack.members, stack.method, stack.parameters, stack.scores.overall, held_out, test, *solving
         )
@@ -50,15 +52,18 @@ class Winner:
         if entry.score is None:
             raise InputError(f"Trial {entry.trial} has no model: its status is {entry.status}. {entry.reason}".strip())
         held_out, test = results.held_out(entry.trial), results.test(entry.trial)
-        parameters, solving = (
-            [{"members": [0]}] * test.shape[1],
-            (0 if entry.solved_share else None, entry.solved_share),
-        )
+        parameters, distance = [{"members": [0]}], results.trial_scores(entry.trial).peak_distance
+        solving = 0 if entry.solved_share else None, entry.solved_share, distance
         return cls(entry.trial, [entry.trial], "single", parameters, entry.score, held_out, test, *solving)
 
 
-def prediction_table(problem: Problem, data: Sequences, prediction: np.ndarray, filler: float | None) -> Cells:
+def prediction_table(
+    problem: Problem, data: Sequences, prediction: np.ndarray, filler: float | None, peak_distance: int | None
+) -> Cells:
     """The names of the rows and their finished predictions, in the order of the file that `data` came from."""
+    if peak_distance:
+        found = peaks(problem, data, np.flatnonzero(data.scored), problem.finish(prediction), [peak_distance])[0]
+        return event_table(problem.columns, data, in_order(found))
     values = np.full((data.rows, prediction.shape[1]), np.nan if filler is None else filler)
     if problem.columns.known:  # a known start is repeated as it was given
         values = np.column_stack([data.inputs[name] for name in problem.columns.known])
@@ -74,12 +79,15 @@ def submission_table(results: Results, winner: Winner) -> Cells:
             f"Sweep {results.latest.name} had no test data, so it has no submission. "
             "Export a --model, and give `harness predict` the new data."
         )
-    return prediction_table(problem, test, winner.test, problem.filler)
+    return results.task.submission(prediction_table(problem, test, winner.test, problem.filler, winner.peak_distance))
 
 
 def out_of_fold_table(results: Results, winner: Winner) -> Cells:
-    """One line for each row that the score was computed on."""
+    """One line for each row, or each predicted event, that the score was computed on."""
     problem, train = results.dataset.problem, results.dataset.train
+    if (events := results.judged(winner.held_out).events) is not None:
+        table = event_table(problem.columns, train, events := in_order(events))
+        return table | {"fold (held out)" if "fold" in table else "fold": results.dataset.folds.of_row[events.row]}
     order = np.argsort(train.file_rows[results.rows])
     rows, outputs = results.rows[order], _outputs(problem, problem.finish(winner.held_out)[order])
     names = _row_names(problem, train, rows) | train.key_columns(rows)

@@ -8,13 +8,12 @@ from dataclasses import asdict, replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from harness.data.folds import deal
-from harness.data.schema import weights_of
 from harness.errors import InputError
 from harness.files import atomic, digest, write_json
-from harness.metrics import LOG_LOSS, Loss, mean_loss
-from harness.stacking.classes import CLASS_METHODS
-from harness.stacking.methods import FIT_ROWS, METHODS, MOST_MEMBERS, Parameters, combine, resample
+from harness.metrics import LOG_LOSS, mean_loss
+from harness.stacking.classes import Scored
+from harness.stacking.combining import CLASS_METHODS, combine
+from harness.stacking.methods import FIT_ROWS, METHODS, MOST_MEMBERS, Parameters, resample
 from harness.sweep.records import Stack
 from harness.sweep.results import Results
 
@@ -39,7 +38,7 @@ def make_stack(
     """Methods are tried from cheap to dear, and those that the deadline leaves no time for are skipped."""
     began = time.monotonic()
     trials = _choose_trials(results, include, exclude)
-    rank, methods = results.metric.rank, CLASS_METHODS if results.metric.loss == "log" else METHODS
+    rank, methods = results.metric.rank, CLASS_METHODS if results.dataset.problem.has_classes else METHODS
     held_out = np.stack([results.held_out(trial) for trial in trials], axis=1)
 
     singles = [results.trial_scores(trial).overall for trial in trials]
@@ -52,21 +51,22 @@ def make_stack(
     def overwritten(prediction: np.ndarray) -> np.ndarray:
         return prediction if solver is None else np.where(unsolved[:, None], prediction, held_out[:, solver])
 
-    parts = _cross_fit_parts(results)
+    parts = results.parts
     can_cross = len(trials) > 1 and len(np.unique(parts[unsolved])) > 1
-    method, loss, weight = "single", results.metric.loss, unsolved * (1.0 if results.weight is None else results.weight)
-    prediction = overwritten(_best_elsewhere(results, held_out, parts, ranked) if can_cross else held_out[:, ranked[0]])
-    parameters: list[Parameters] = [{"members": [ranked[0]]}] * held_out.shape[2]
-    scores = {method: results.score(prediction)}
+    method, weight = "single", unsolved * (1.0 if results.weight is None else results.weight)
+    prediction = overwritten(_best_elsewhere(results, held_out, ranked) if can_cross else held_out[:, ranked[0]])
+    parameters: list[Parameters] = [{"members": [ranked[0]]}]
+    judged = results.judged(prediction)
+    scores = {method: judged.overall}
     with threadpool_limits(1):
         for name in methods if can_cross else ():
-            if (crossed := _cross_fit(name, held_out, results.truth, parts, weight, loss, deadline)) is None:
+            if (crossed := _cross_fit(name, results, held_out, weight, deadline)) is None:
                 break
-            scores[name] = results.score(overwritten(crossed))
+            scores[name] = (own := results.judged(overwritten(crossed))).overall
             if rank(scores[name]) < rank(scores[method]) - LEAST_GAIN * abs(scores[method]):
-                method, prediction = name, overwritten(crossed)
+                method, prediction, judged = name, overwritten(crossed), own
         if method != "single":
-            parameters = _fit(method, held_out, results.truth, _sample(weight), loss)
+            parameters = _fit(method, results, held_out, results.truth, _sample(weight))
 
     used = sorted(
         {member for each in parameters for member in each["members"]} | ({solver} if solver is not None else set())
@@ -89,7 +89,7 @@ def make_stack(
         recovery=None if solver is None else results.entry(results.trials[trials[solver]]).recovery,
         test_solved_share=float(solved[1].mean()) if solved and len(solved[1]) else None,
         sees_future=any(results.sees_future(trial) for trial in members),
-        scores=results.scores(prediction, solved[0] if solved else None),
+        scores=results.scores(judged, solved[0] if solved else None),
         method_scores=scores,
         seconds=time.monotonic() - began,
     )
@@ -124,61 +124,40 @@ def blend_weights(results: Results, trials: Sequence[str]) -> tuple[np.ndarray, 
             axis=1
         )
     weights = np.zeros(len(trials))
-    for blend in (blends := _fit("blend", held_out, truth, np.arange(len(rows)), loss)):
+    for blend in (blends := _fit("blend", results, held_out, truth, np.arange(len(rows)))):
         weights[blend["members"]] += np.array(blend["weights"]) / len(blends)
     return errors, weights
 
 
-def _cross_fit_parts(results: Results) -> np.ndarray:
-    """The folds; with only one of them scored, a split of that one by group or else by time."""
-    if results.folds > 1:
-        return results.row_folds
-    train = results.dataset.train
-    groups = train.per_row(train.groups)[results.rows]
-    if results.dataset.folds.split != "sequences" and groups.min() == groups.max():
-        return np.arange(len(groups)) * 3 // len(groups)
-    return deal(groups, np.zeros_like(groups), 3, seed=0)
-
-
-def _best_elsewhere(results: Results, held_out: np.ndarray, parts: np.ndarray, ranked: list[int]) -> np.ndarray:
+def _best_elsewhere(results: Results, held_out: np.ndarray, ranked: list[int]) -> np.ndarray:
     """Each part from the trial that scores best on the others. Among many, the best on all of them is partly lucky."""
-    problem, prediction = results.dataset.problem, np.empty_like(results.truth)
+    parts, prediction = results.parts, np.empty_like(results.truth)
+    judged = [results.judged(held_out[:, each]) for each in ranked[:MOST_MEMBERS]]
     for part in np.unique(parts):
-        rows = np.flatnonzero(parts != part)
-        rows = rows[:: 1 + len(rows) // (5 * FIT_ROWS)]
-        truth, weight = results.truth[rows], weights_of(results.weight, rows)
-        scores = [
-            problem.score(results.metric, truth, problem.finish(held_out[rows, each]), weight)
-            for each in ranked[:MOST_MEMBERS]
-        ]
-        best = int(np.argmin(np.nan_to_num([results.metric.rank(score) for score in scores], nan=np.inf)))
-        prediction[parts == part] = held_out[parts == part, ranked[best]]
+        ranks = [results.metric.rank(each.score(np.flatnonzero(parts != part), 5 * FIT_ROWS)) for each in judged]
+        prediction[parts == part] = held_out[parts == part, ranked[int(np.argmin(np.nan_to_num(ranks, nan=np.inf)))]]
     return prediction
 
 
 def _cross_fit(
-    method: str,
-    held_out: np.ndarray,
-    truth: np.ndarray,
-    parts: np.ndarray,
-    weight: np.ndarray,
-    loss: Loss,
-    deadline: float,
+    method: str, results: Results, held_out: np.ndarray, weight: np.ndarray, deadline: float
 ) -> np.ndarray | None:
     """Predict each part with members and weights that were chosen on the others."""
-    prediction = np.empty_like(truth)
+    parts, prediction, took = results.parts, np.empty_like(results.truth), 0.0
     for part in range(parts.max() + 1):
-        if time.monotonic() > deadline:
+        began = time.monotonic()
+        if began + took * (parts.max() + 2 - part) > deadline:  # the other parts, and then all rows
             return None
-        parameters = _fit(method, held_out, truth, _sample(weight * (parts != part)), loss)
+        parameters = _fit(method, results, held_out, results.truth, _sample(weight * (parts != part)))
         prediction[parts == part] = combine(method, parameters, held_out[parts == part])
+        took = time.monotonic() - began if part else 0.0  # the first also imports its library
     return prediction
 
 
-def _fit(method: str, held_out: np.ndarray, truth: np.ndarray, rows: np.ndarray, loss: Loss) -> list[Parameters]:
-    sample = held_out[rows].astype(np.float64)
-    if loss == "log":
-        return CLASS_METHODS[method](sample, truth[rows])
+def _fit(method: str, results: Results, held_out: np.ndarray, truth: np.ndarray, rows: np.ndarray) -> list[Parameters]:
+    sample, loss, problem = held_out[rows].astype(np.float64), results.metric.loss, results.dataset.problem
+    if problem.has_classes:
+        return [CLASS_METHODS[method](sample, truth[rows], Scored(loss, problem.scale(results.metric)))]
     return [METHODS[method](sample[:, :, column], truth[rows, column], loss) for column in range(truth.shape[1])]
 
 

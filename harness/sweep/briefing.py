@@ -19,8 +19,9 @@ from harness.experiment.portfolio import Family, portfolio
 from harness.features.automatic import automatic_sets
 from harness.features.sets import Context
 from harness.files import atomic, check_output, digest
-from harness.metrics import MAE, RMSE, needs_classes
+from harness.metrics import BRIER, MAE, RMSE, needs_classes
 from harness.plugins import Plugin, source_version
+from harness.sweep.ablation import ablated
 from harness.sweep.adaptive import candidate_of
 from harness.sweep.jobs import setup_for
 from harness.sweep.records import Candidate
@@ -37,20 +38,27 @@ class Briefing:
     menu: Menu
     candidates: Sequence[Candidate]  # those listed, or else one of each family
     families: Sequence[Family]  # none, if trials are listed
+    dropped: dict[str, str]  # in an ablation: the group that each feature set lacks
 
     def summary(self) -> str:
         train, test = self.inputs.dataset.train, self.inputs.dataset.test
+        cuts = np.zeros(len(train), dtype=int) if train.cuts is None else train.cuts
+        rows, kind = train.per_row(cuts == 0), "sequences"
+        if train.cuts is not None:
+            kind = f"clips in the first of {cuts.max() + 1} cuts"
+        events = "" if train.events is None else f", {len(train.events):,} events"
         line = (
-            f"{'SIMULATED data: ' if self.inputs.simulated else ''}{len(train):,} training sequences "
-            f"({int(train.scored.sum()):,} of {train.rows:,} rows scored), {len(test):,} test sequences"
+            f"{'SIMULATED data: ' if self.inputs.simulated else ''}{(cuts == 0).sum():,} training {kind} "
+            f"({int(train.validated.sum()):,} of {rows.sum():,} rows scored{events}), {len(test):,} test sequences"
         )
-        unlabelled = int(np.isnan(train.target).any(axis=1).sum())
+        unlabelled = int((np.isnan(train.target).any(axis=1) & rows).sum())
         return line + (f"; {unlabelled:,} training rows have no label and serve only as inputs" if unlabelled else "")
 
     def roles(self) -> list[str]:
         problem, roles = self.inputs.dataset.problem, self.inputs.roles
         columns = problem.columns
         task = {"numbers": "regression", "classes": f"classification ({_some(columns.classes)})"}
+        task |= {"events": f"events ({_some(columns.events.names)})"} if columns.events else {}
         named: dict[str, Sequence[object]] = {
             "task": [f"{task.get(problem.target_kind, problem.target_kind)}, scored by {self.metric.load().name}"],
             "id": [columns.id],
@@ -64,6 +72,8 @@ class Briefing:
             "weight": [columns.weight],
             "scored": [columns.scored],
             "unscored": [columns.unscored],
+            "clock": [columns.clock],
+            "training only": columns.training_only,
             "group": [columns.group],
             "ignored": [f"{name} ({reason})" for name, reason in roles.ignored.items()] if roles else [],
         }
@@ -75,9 +85,13 @@ class Briefing:
         dataset = self.inputs.dataset
         folds, group = dataset.folds, dataset.problem.columns.group
         if folds.split == "sequences":
-            sizes = _some(np.bincount(folds.of_row[dataset.train.offsets[:-1]]).tolist())
+            firsts, cuts = dataset.train.offsets[:-1], dataset.train.cuts
+            sizes = _some(np.bincount(folds.of_row[firsts if cuts is None else firsts[cuts == 0]]).tolist())
+            if cuts is not None:
+                return f"folds: {sizes} clips, with all of each {group or 'recording'} in one fold"
             return f"folds: {sizes} sequences" + (f", with each {group} in one fold" if group else "")
-        how = "blocks of time" if folds.split == "blocks" else "periods, each predicted from the time before it"
+        ways = {"blocks": "blocks of time", "nights": "sets of nights, from noon to noon"}
+        how = ways.get(folds.split, "periods, each predicted from the time before it")
         return f"folds: {folds.count} {how}, with a gap of {folds.gap} steps"
 
 
@@ -91,21 +105,26 @@ def brief(experiment: Experiment, store: Store, data: Path | None, submission: P
         if experiment.task is None and experiment.test is None:
             raise InputError("--submission needs --test: the data to predict.")
     inputs = _in_time(lambda: _read(experiment, store, data), started, file.budget)
+    if submission and inputs.test_left_out:
+        raise InputError(f"{inputs.test_left_out} Leave out --submission.")
     if submission:
         check_output(submission, (*inputs.files, *filter(None, [experiment.path])))
 
     dataset, metric = inputs.dataset, experiment.metric or find_metric(inputs.task.metric)
     _check_metric(inputs, metric)
+    if file.causal and dataset.problem.columns.events:
+        raise InputError("--causal cannot be kept for events: a peak is known only from what follows it.")
     menu = Menu(experiment, inputs.task, automatic_sets(dataset.train, dataset.problem))
-    listed = menu.listed()
+    listed, groups = menu.listed(), dict[str, str]()
+    if file.ablate:
+        listed, groups = ablated(menu, listed, portfolio(dataset, menu.automatic))
     families = [] if listed else portfolio(dataset, menu.automatic)
     candidates = listed or [candidate_of(menu, Proposal(family, 0)) for family in families]
     for candidate in listed:
         setup = setup_for(candidate, dataset, metric.load().loss, Context())
-        for part in candidate.recipe.parts:
-            with at(f"{experiment.place}{part.learner.name}"):
-                part.bare(setup, None).check()
-    return Briefing(inputs, metric, menu, candidates, families)
+        with at(experiment.place.removesuffix(": ") if experiment.path else "--ablate"):
+            candidate.recipe.check(setup)
+    return Briefing(inputs, metric, menu, candidates, families, groups)
 
 
 def _read(experiment: Experiment, store: Store, data: Path | None) -> Inputs:
@@ -114,7 +133,7 @@ def _read(experiment: Experiment, store: Store, data: Path | None) -> Inputs:
         assert experiment.train is not None
         if data:
             raise InputError("--data names a task's folder. Name your own tables with --train and --test.")
-        return read_own(experiment.train, experiment.test, file, experiment.metric)
+        return read_own(experiment.train, experiment.test, file, experiment.metric, experiment.folder)
     task = experiment.task.load()
     if data or not file.simulate:
         named = experiment.folder / Path(file.data).expanduser() if file.data else store.home / "data" / task.name
@@ -149,6 +168,10 @@ def _in_time(read: Callable[[], Inputs], started: float, budget: float) -> Input
 def _check_metric(inputs: Inputs, plugin: Plugin) -> None:
     problem, metric = inputs.dataset.problem, plugin.load()
     targets = ", ".join(map(repr, problem.columns.targets))
+    if metric.of_events != bool(problem.columns.events):
+        raise InputError(f"The metric {metric.name} does not suit {targets}: events need event_ap, and only they do.")
+    if problem.class_weights and metric != BRIER and inputs.task.name == "own":
+        raise InputError(f"class_weights apply to the metric brier, not to {metric.name}. Use --weight for the rows.")
     if needs_classes(metric) and not problem.has_classes:
         raise InputError(f"The metric {metric.name} scores classes, and {targets} is read as numbers. Use rmse or mae.")
     if metric in (MAE, RMSE) and problem.columns.classes:

@@ -65,10 +65,10 @@ def _fit(job: Job, dataset: Dataset, deadline: float, folder: Path) -> None:
     columns, checkpoints = dataset.problem.columns, Checkpoints.resume(Path(job.inputs["checkpoints"]))
     code, features = Path(job.inputs["code"]), Path(job.inputs["features"])
     matrix, solution = map_array(features / "matrix.npy"), trial.candidate.features.solution(len(columns.outputs), code)
-    train = Examples.of(dataset.train, matrix, columns.constants, solution)
-    test = Examples.of(dataset.test, matrix, columns.constants, solution, first_row=dataset.train.rows)
+    train = Examples.of(dataset.train, matrix, columns, solution)
+    test = Examples.of(dataset.test, matrix, columns, solution, first_row=dataset.train.rows)
     shutil.copy(features / "fitted.json", folder)  # an export needs it, and the cache may be gone by then
-    unseen = {"held_out": train.only(dataset.folds.held_out(fold)), "test": test}
+    unseen = {"held_out": train.only(dataset.folds.held_out(fold) & dataset.train.validated), "test": test}
     train = train.only(~dataset.folds.hidden(fold, train.offsets))
 
     context = Context(code, read_json(features / "fitted.json"), job.threads)
@@ -91,6 +91,7 @@ def _fit(job: Job, dataset: Dataset, deadline: float, folder: Path) -> None:
     measures = {
         "predict_seconds": time.monotonic() - began,
         "model_bytes": sum(path.stat().st_size for path in files_under(output.model)),
+        "warning": " ".join(dict.fromkeys(output.warnings)),
     }
     write_json(folder / "measures.json", measures)
     write_json(folder / "curves.json", {name: _thinned(curve) for name, curve in output.curves.items()})

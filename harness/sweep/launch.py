@@ -16,6 +16,7 @@ from harness.experiment.loading import Experiment
 from harness.scoring import FileScore, score_file
 from harness.stacking.outputs import Winner, as_frame, out_of_fold_table, submission_table
 from harness.stacking.selection import current_stack, mark_latest
+from harness.sweep.ablation import Change, changes
 from harness.sweep.adaptive import AdaptiveRunner
 from harness.sweep.briefing import Briefing, brief
 from harness.sweep.clock import Clock
@@ -46,6 +47,7 @@ class RunResult:
     seconds: float  # of the budget, over all commands
     submission: Path | None
     test_score: FileScore | None  # if the test data has the targets
+    ablation: list[Change]  # if one was asked for
     _results: Results = field(repr=False, compare=False)
     _experiment: Experiment = field(repr=False, compare=False)
 
@@ -57,7 +59,7 @@ class RunResult:
     def predictions(self) -> "pd.DataFrame":
         """The submission."""
         table = submission_table(self._results, Winner.of_stack(self._results, self.stack))
-        return as_frame(table, self._experiment.test)
+        return as_frame(table, None if self._results.dataset.problem.columns.events else self._experiment.test)
 
     @functools.cached_property
     def out_of_fold(self) -> "pd.DataFrame":
@@ -109,7 +111,14 @@ class Launch:
                 finally:
                     left = clock.left() if working else self.started + clock.budget - time.monotonic()
                     self._catch_up(mirror, sweep, left + patience if patience else 1.0)
-        outcome = stack, results.leaderboard(), sweep.spent, self.submission, test_score
+        outcome = (
+            stack,
+            results.leaderboard(),
+            sweep.spent,
+            self.submission,
+            test_score,
+            changes(results, briefing.dropped),
+        )
         return RunResult(sweep.name, results.describe(), *outcome, results, self.experiment)
 
     def describe(self) -> list[str]:

@@ -81,6 +81,7 @@ class JobResult:
     peak_memory: int = 0
     model_bytes: int = 0
     ended: float = field(default_factory=time.time)
+    warning: str = ""
 
 
 def status_of(jobs: list[JobResult | None]) -> Status:
@@ -126,6 +127,7 @@ class Scores:
     by_group: dict[str, float]
     solved_share: float | None = None  # of the rows, if any were solved from the inputs
     unsolved: float | None = None  # the score on the other rows
+    peak_distance: int | None = None  # for events: the steps within which only the highest peak counts
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,19 @@ from typing import Any
 import numpy as np
 
 from harness.data.dataset import Dataset
+from harness.data.folds import deal
 from harness.data.schema import weights_of
+from harness.data.task import Task
 from harness.errors import InputError, suggest
 from harness.files import digest, write_json
+from harness.judging import Judged, judge
 from harness.learners.ensemble import combined
 from harness.metrics import Metric, Weight
 from harness.plugins import source_version
 from harness.sweep.records import Scores, Stack, Status, Sweep, Trial, read_record, status_of
 from harness.sweep.store import Store
+
+_SCORING_CODE = ("metrics.py", "judging.py", "data/schema.py", "events/*.py")
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,7 @@ class Entry:
     residual_of: str | None = None
     refits: int = 0  # models fitted on all training data, which join the test prediction and carry the folds' score
     reason: str = ""
+    warning: str = ""
     fold_scores: list[float | None] = field(default_factory=list)
     group_scores: dict[str, float] = field(default_factory=dict)
     peak_memory: int | None = None
@@ -99,6 +105,22 @@ class Results:
     def weight(self) -> Weight:
         return weights_of(self.dataset.train.weight, self.rows)
 
+    @functools.cached_property
+    def parts(self) -> np.ndarray:
+        """For cross-fitting: the folds; with only one of them scored, a split of that one by group or else by time."""
+        if self.folds > 1:
+            return self.row_folds
+        groups = self.dataset.train.per_row(self.dataset.train.groups)[self.rows]
+        if groups.min() == groups.max() and (
+            self.dataset.folds.split != "sequences" or self.dataset.problem.columns.events
+        ):
+            return np.arange(len(groups)) * 3 // len(groups)
+        return deal(groups, np.zeros_like(groups), 3, seed=0)
+
+    @functools.cached_property
+    def task(self) -> Task:
+        return self.latest.task.load(self.store.code) if self.latest.task else Task("own", self.dataset.problem.columns)
+
     def describe(self) -> str:
         sweeps = f"{'Sweeps' if len(self.names) > 1 else 'Sweep'} {', '.join(self.names)}"
         simulated = ", SIMULATED data" if self.latest.simulated else ""
@@ -147,31 +169,26 @@ class Results:
         test = np.logical_and.reduce([np.load(job / "test_solved.npy") for job in self.model_folders(trial_id)])
         return (held_out, test) if held_out.any() else None
 
-    def score(self, held_out: np.ndarray) -> float:
-        problem = self.dataset.problem
-        return problem.score(self.metric, self.truth, problem.finish(held_out), self.weight)
+    def judged(self, held_out: np.ndarray) -> Judged:
+        return judge(self.dataset, self.metric, self.rows, self.parts, held_out)
 
-    def scores(self, held_out: np.ndarray, solved: np.ndarray | None) -> Scores:
-        problem, finished = self.dataset.problem, self.dataset.problem.finish(held_out)
-
-        def by(codes: np.ndarray) -> dict[int, float]:
-            return problem.scores_by(self.metric, self.truth, finished, self.weight, codes)
-
+    def scores(self, judged: Judged, solved: np.ndarray | None) -> Scores:
         names, codes = self.dataset.strata(self.dataset.train)
         return Scores(
-            overall=self.score(held_out),
-            by_fold=list(map(by(self.row_folds).get, range(self.folds))),
-            by_group={names[code]: score for code, score in by(codes[self.rows]).items()},
+            overall=judged.overall,
+            by_fold=list(map(judged.by(self.row_folds).get, range(self.folds))),
+            by_group={names[code]: score for code, score in judged.by(codes[self.rows]).items()},
             solved_share=None if solved is None else float(solved.mean()),
-            unsolved=None if solved is None else by(solved.astype(int)).get(0),
+            unsolved=None if solved is None else judged.by(solved.astype(int)).get(0),
+            peak_distance=judged.peak_distance,
         )
 
     def trial_scores(self, trial_id: str) -> Scores:
-        key = digest(asdict(self.latest.metric), self.folds, source_version("metrics.py", "data/schema.py"))
+        key = digest(asdict(self.latest.metric), self.folds, source_version(*_SCORING_CODE))
         path = self.store.trial(trial_id) / f"scores-{key}.json"
         if not path.exists():
             solved = self.solved(trial_id)
-            write_json(path, asdict(self.scores(self.held_out(trial_id), solved[0] if solved else None)))
+            write_json(path, asdict(self.scores(self.judged(self.held_out(trial_id)), solved[0] if solved else None)))
         return read_record(Scores, path)
 
     def entry(self, trial: Trial) -> Entry:
@@ -199,6 +216,7 @@ class Results:
             residual_of=recipe.base.learner.name if recipe.base else None,
             refits=trial.candidate.refits,
             reason=reason,
+            warning=next((job.warning for job in jobs if job.warning), ""),
             peak_memory=max((job.peak_memory for job in jobs), default=None),
             model_bytes=sum(job.model_bytes for job in jobs) if scores else None,
             predict_seconds=sum(job.predict_seconds for job in jobs) if scores else None,

@@ -30,8 +30,10 @@ LEAST_TO_REOPEN = 2.0  # seconds; with less, a finished sweep stays finished
 
 def closing_seconds(dataset: Dataset, trials: int, budget: float) -> float:
     """The time kept for stacking and for writing the submission and MLflow's last runs."""
-    rows = int(dataset.train.scored.sum() + dataset.test.scored.sum())
-    stacking = 1.5 + 0.25 * dataset.fold_count + rows * trials * len(dataset.problem.target_scale) * 3e-7
+    problem, rows = dataset.problem, int(dataset.train.validated.sum() + dataset.test.scored.sum())
+    stacking = 1.5 + 0.25 * dataset.fold_count + rows * trials * len(problem.target_scale) * 3e-7
+    if problem.has_classes:  # a second layer for each fold
+        stacking += (dataset.fold_count + 1) * (0.3 + min(rows, 40_000) * len(problem.target_scale) * 2.5e-6)
     return min(stacking, 0.06 * budget) + 0.3 + dataset.test.rows * 1e-6
 
 
@@ -48,7 +50,7 @@ class Runner(ABC):
     on_change: Callable[[], None]
 
     def __post_init__(self) -> None:
-        self.planner = Planner(self.cores, self.dataset.fold_count, int(self.dataset.train.scored.sum()))
+        self.planner = Planner(self.cores, self.dataset.fold_count, int(self.dataset.train.validated.sum()))
         self.preparation = Preparation(self.store, self.sweep, self.dataset.train.rows)
 
     def has_work(self) -> bool:
@@ -148,7 +150,7 @@ class Runner(ABC):
             results = Results(self.store, [self.sweep], folds=self.sweep.planned_folds)
             entry = results.entry(trial)
             detail = entry.reason if entry.score is None else f"{entry.metric} {entry.score:#.4g}"
-            self._say(f"{trial.id} {entry.status}: {detail}")
+            self._say(f"{trial.id} {entry.status}: {detail}" + (f"\nWarning: {entry.warning}" if entry.warning else ""))
         else:
             self._say(f"{trial.id} {job_name(fold)} done in {result.seconds:.1f} s")
             return

@@ -91,11 +91,22 @@ def _trial_view(results: Results, trial: Trial, entry: Entry) -> RunView:
         "features": entry.features,
         "per": ", ".join(entry.per),
         "residual_of": entry.residual_of or "",
+        "transfer": candidate.recipe.transfer.learner.name if candidate.recipe.transfer else "",
         "seed": trial.seed,
         "refits": candidate.refits,
         **{
             key: getattr(candidate.recipe, key)
-            for key in ("seeds", "combine", "pseudo_labels", "solved_labels", "causal", "select")
+            for key in (
+                "seeds",
+                "combine",
+                "pseudo_labels",
+                "solved_labels",
+                "causal",
+                "select",
+                "select_by",
+                "time_of_day",
+                "loss",
+            )
         },
         "allowance": f"{candidate.steps} steps" if candidate.steps else f"{trial.seconds:g} s a fold",
         **{f"settings.{_key(name)}": value for name, value in candidate.recipe.settings.items()},
@@ -116,7 +127,7 @@ def _trial_view(results: Results, trial: Trial, entry: Entry) -> RunView:
             _write_predictions(results, Winner.of_trial(results, trial.id), scratch)
         yield scratch, None
 
-    failure = {"status": entry.status, "reason": entry.reason[:2000]}
+    failure = {"status": entry.status, "reason": entry.reason[:2000], "warning": entry.warning[:2000]}
     return RunView(
         name=trial.id,
         status="FINISHED" if finished else "FAILED",

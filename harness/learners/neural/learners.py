@@ -27,6 +27,8 @@ class SequenceNet(Learner):
             raise InputError('head = "classes" needs a target of classes or of probabilities.')
         if setup.loss == "log" and head not in ("auto", "classes"):
             raise InputError(f'head = "{head}" cannot train on log loss. Leave it out.')
+        if self.settings.stride > 1 and setup.causal:
+            raise InputError("A stride lets a step see the next few. Leave it out, or --causal.")
         if self.settings.synthetic and setup.synthesiser is None:
             raise InputError("synthetic needs a task with a synthesiser. Leave it out.")
 
@@ -54,6 +56,11 @@ class Gru(SequenceNet):
 class Transformer(SequenceNet):
     body = "transformer"
     Settings = TransformerSettings
+
+
+class Mlp(SequenceNet):
+    body = "mlp"
+    Settings = NetSettings
 
 
 class UNet(SequenceNet):

@@ -1,7 +1,7 @@
 """A whole net: an optional front of convolutions, a body and a head. And the files that it is saved as."""
 
 import io
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ class Blueprint:
     width: int
     head: str
     values: list[list[float]]  # for a grid or bins: each target's, scaled
+    prior: list[float] = field(default_factory=list)  # for events: how common each class is, which the net starts from
 
 
 def choose_head(settings: NetSettings, setup: Setup) -> str:
@@ -50,12 +51,20 @@ class Net(nn.Module):
         super().__init__()
         self.blueprint, self.causal = blueprint, setup.causal
         self.front = layers.Front(blueprint.inputs, blueprint.width // 4, settings.kernels, setup.causal)
-        self.body = _body(body, self.front.width, blueprint.width, settings, setup.causal)
+        self.blind = nn.Dropout(settings.input_dropout)
+        features, width, self.stride = self.front.width, blueprint.width, settings.stride
+        self.body = _body(body, features if self.stride == 1 else width // 2, width, settings, setup.causal)
+        if self.stride > 1:
+            self.body = layers.Strided(self.body, features, width, self.stride)
         self.head = _head(blueprint, settings, setup)
         self.last = nn.Linear(blueprint.width, self.head.outputs)
+        if blueprint.prior:
+            self.last.bias.data = torch.tensor(blueprint.prior).log()
 
     def forward(self, batch: Batch) -> Tensor:
-        state = self.body(self.front(batch.x, batch.real), batch.real)
+        # An input is dropped for a whole window, or its neighbours would give it away.
+        x = batch.x * self.blind(torch.ones_like(batch.x[:, :1])) if self.training and self.blind.p else batch.x
+        state = self.body(self.front(x, batch.real), batch.real)
         if not isinstance(self.head, heads.Values):
             return self.last(state).float()
         with torch.autocast(state.device.type, enabled=False):  # 16 bits are too coarse for a value
@@ -88,6 +97,8 @@ def from_bytes(data: bytes) -> dict[str, Any]:
 def _body(name: str, features: int, width: int, settings: Any, causal: bool) -> nn.Module:
     if name == "transformer":
         return transformer.Encoder(features, width, settings.blocks, settings.attention_heads, settings.dropout, causal)
+    if name == "mlp":
+        return layers.Perceptron(features, width, settings.blocks, settings.dropout)
     if name == "unet":
         return unet.UNet(features, width, settings.blocks, settings.dropout, causal)
     stack = recurrent.Residual if settings.residual else recurrent.Plain

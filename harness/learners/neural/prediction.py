@@ -39,7 +39,7 @@ def predict(net: Net, batches: Batches, windows: Windows) -> np.ndarray:
     """Scaled, for every row of `batches`; zero where no window reaches."""
     total = np.zeros((len(batches.scored), len(net.blueprint.scaling.target_centre)))
     weights = np.zeros(len(total))
-    windows, batch_rows = windows[np.argsort(-windows.lengths, kind="stable")], BATCH_ROWS[batches.device.type]
+    windows, batch_rows = windows[np.argsort(-windows.lengths, kind="stable")], _batch_rows(net, batches)
     while len(windows):
         steps = int(windows.lengths[0])
         part = windows[: max(batch_rows // steps, 1)]
@@ -58,8 +58,10 @@ def predict(net: Net, batches: Batches, windows: Windows) -> np.ndarray:
             total[rows[longest]] = values[longest] * past[longest, None]
         else:  # a window counts most in its middle, where the net sees furthest both ways
             taper = np.minimum(np.arange(1, steps + 1), part.lengths[:, None] - np.arange(steps))[real]
-            np.add.at(total, rows[real], values[real] * taper[:, None])
-            np.add.at(weights, rows[real], taper)
+            rows, values = rows[real], values[real] * taper[:, None]
+            for column in range(total.shape[1]):  # NumPy is quick at this in one dimension only
+                np.add.at(total[:, column], rows, values[:, column].astype(np.float64))
+            np.add.at(weights, rows, taper.astype(np.float64))
         windows = windows[len(part) :]
     return total / np.maximum(weights, 1)[:, None]
 
@@ -82,12 +84,16 @@ def sample_loss(net: Net, batches: Batches, window: int, loss: Loss) -> float:
 def seconds_a_scored_row(net: Net, batches: Batches, window: int) -> float:
     """To prepare and predict sequences like these, from one full batch of them."""
     windows = overlapping(net, batches, window)
-    sample = windows[np.arange(int(BATCH_ROWS[batches.device.type] / windows.lengths.mean()) + 1) % len(windows)]
+    sample = windows[np.arange(int(_batch_rows(net, batches) / windows.lengths.mean()) + 1) % len(windows)]
     predict(net, batches, sample[:1])  # the first call also loads kernels
     began = time.monotonic()
     predict(net, batches, sample)
     a_row = (time.monotonic() - began) / sample.lengths.sum() + SECONDS_TO_SCALE * batches.inputs
     return float(a_row * windows.lengths.sum() / batches.scored.sum())
+
+
+def _batch_rows(net: Net, batches: Batches) -> int:
+    return BATCH_ROWS[batches.device.type] * min(2 * net.stride - 1, 32)
 
 
 @torch.no_grad()

@@ -23,8 +23,8 @@ class Scaling:
     def fit(cls, train: Examples, lookahead: int, scale_targets: bool) -> "Scaling":
         horizon = int(_scored_lengths(train).max()) + lookahead
         rows = np.flatnonzero(steps_of(train.offsets) < horizon)
-        if len(rows) > SAMPLE_ROWS:
-            rows = np.sort(np.random.default_rng(0).choice(rows, SAMPLE_ROWS, replace=False))
+        if len(rows) > (most := SAMPLE_ROWS // train.cut_count):
+            rows = np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
         x, y = np.ma.masked_invalid(_features(train, rows).astype(np.float64)), train.target[train.scored]
         centre, spread = x.mean(axis=0).filled(0), x.std(axis=0).filled(0)
         # An input that never varied has untrained weights; a spread of zero silences it.

@@ -17,6 +17,8 @@ class NetSettings:
     blocks: int = positive(3)
     kernels: tuple[int, ...] = ()
     dropout: float = _at_least_zero(0.0, lt=1)
+    input_dropout: float = _at_least_zero(0.0, lt=1)
+    stride: int = positive(1, le=256)
     window: int = field(default=256, metadata={"ge": 4})
     lookahead: int = _at_least_zero(2)
 

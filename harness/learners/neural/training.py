@@ -46,13 +46,14 @@ class Training:
         batches = Batches(train, scaling, hardware.device)
         self.check = Batches(aside, scaling, hardware.device) if aside else None
         lengths = Windows.covering(batches.offsets, settings.window, settings.window, None).lengths
-        self.size = Size.choose(settings, allowance, hardware, lengths, int(train.scored.sum()))
+        self.size = Size.choose(settings, allowance, hardware, lengths, int(train.scored.sum()) // train.cut_count)
         if self.saved:
             self.size = Size(**self.saved["size"])
 
         torch.manual_seed(setup.seed)
         values = head_values(train, scaling, settings, setup)
-        self.net = Net(body, Blueprint(scaling, batches.inputs, self.size.width, head, values), settings, setup)
+        prior = (train.target[train.scored].mean(axis=0) + 1e-6).tolist() if setup.events else []
+        self.net = Net(body, Blueprint(scaling, batches.inputs, self.size.width, head, values, prior), settings, setup)
         self.net.to(hardware.device)
         hidden = self.net.body if settings.optimiser == "muon" else None
         self.optimiser = Optimiser(self.net, hidden, settings.weight_decay, hardware)

@@ -59,5 +59,42 @@ class Gated(nn.Module):
         return self.project(self.dropout(functional.silu(gate) * value))
 
 
+class Perceptron(nn.Module):
+    """A body that sees one step at a time."""
+
+    def __init__(self, features: int, width: int, blocks: int, dropout: float) -> None:
+        super().__init__()
+        self.embed = embedding(features, width)
+        self.blocks = nn.ModuleList(
+            nn.Sequential(nn.LayerNorm(width), Gated(width, width, dropout)) for _ in range(blocks)
+        )
+
+    def forward(self, x: Tensor, real: Tensor | None) -> Tensor:
+        x = self.embed(x)
+        for block in self.blocks:
+            x = x + block(x)
+        return x
+
+
+class Strided(nn.Module):
+    """Runs a body on the means of several steps, which is that much cheaper. Convolutions supply the detail."""
+
+    def __init__(self, body: nn.Module, features: int, width: int, stride: int) -> None:
+        """The body takes `width // 2` features."""
+        super().__init__()
+        self.body, self.stride, self.embed = body, stride, nn.Linear(features, width // 2)
+        self.detail = Convolution(width // 2, width // 2, 2 * (stride // 2) + 1, causal=False)
+        self.widen = nn.Linear(width // 2, width)
+
+    def forward(self, x: Tensor, real: Tensor | None) -> Tensor:
+        steps, x = x.shape[1], functional.silu(self.embed(x))
+        x = x + functional.silu(self.detail(x, real))
+        padded = functional.pad(blank_padding(x, real), (0, 0, 0, -steps % self.stride))
+        means = padded.unflatten(1, (-1, self.stride)).mean(dim=2)
+        state = self.body(means, None if real is None else real[:, :: self.stride])
+        spread = state[:, :, None].expand(-1, -1, self.stride, -1).flatten(1, 2)[:, :steps]
+        return functional.silu(spread + self.widen(x))
+
+
 def embedding(features: int, width: int) -> nn.Module:
     return nn.Sequential(nn.Linear(features, 2 * width), nn.SiLU(), nn.Linear(2 * width, width))
