@@ -7,8 +7,8 @@ from harness.learners.per_group import Grouping
 from harness.learners.recipe import Recipe, checked_prediction
 from harness.plugins import Plugin
 
-NETS = ("gru", "lstm", "transformer", "unet")
-STEPS = {"flaml": 12, "mljar": 60} | dict.fromkeys(NETS, 200)
+NETS = ("gru", "lstm", "mlp", "transformer", "unet")
+STEPS = {"flaml": 12, "mljar": 60, "extra_trees": 20, "random_forest": 20} | dict.fromkeys(NETS, 200)
 QUICK = {name: {"width": 16, "blocks": 1, "batch_size": 16, "learning_rate": 0.02} for name in NETS}
 
 

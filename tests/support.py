@@ -100,9 +100,9 @@ def sequences(lengths, **inputs):
     return Sequences.unnamed(inputs, np.cumsum([0, *lengths]), np.ones(rows, dtype=bool), np.empty((rows, 0)))
 
 
-def candidates(path):
-    """Those that an experiment on the ventilator task lists."""
-    return Menu(load_experiment(path, {}), TASK, {}).listed()
+def candidates(path, task=TASK):
+    """Those that an experiment on that task lists."""
+    return Menu(load_experiment(path, {}), task, {}).listed()
 
 
 def breath_dataset(folder, folds=3, seed=0):

@@ -16,7 +16,7 @@ from harness.learners.recipe import checked_prediction
 from harness.learners.solved import Solved
 from harness.plugins import BUILT_IN
 
-NAMES = sorted(BUILT_IN["learner"])
+NAMES = sorted(BUILT_IN["learner"].keys() - {"naive_bayes"})  # it takes classes alone: see test_classes_and_weights
 WITHOUT_SKILL = {"constant": 1.1, "random": 3}
 
 

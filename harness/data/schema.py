@@ -31,6 +31,13 @@ class Events:
         """The steps from an event, within which labels tell of it."""
         return max(self.widen) + int(FADES * self.fade)
 
+    @property
+    def shape(self) -> np.ndarray:
+        """An event's labels, from `reach` steps before it to as many after."""
+        steps = np.arange(-self.reach, self.reach + 1)
+        beyond = np.maximum(np.maximum(-self.widen[0] - steps, steps - self.widen[1]), 0)
+        return np.exp(-beyond / (self.fade or 1)) * (beyond <= FADES * self.fade)
+
 
 @dataclass(frozen=True)
 class Step:

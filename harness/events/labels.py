@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from harness.data.reading import class_labels, encode, joined_keys, places
-from harness.data.schema import FADES, Columns, Events
+from harness.data.schema import Columns, Events
 from harness.data.sequences import Sequences
 from harness.data.table import Source, Table, read_table
 from harness.errors import InputError
@@ -101,10 +101,7 @@ def _nearest_rows(events: EventList, time: np.ndarray, offsets: np.ndarray) -> n
 
 
 def _target(events: EventList, offsets: np.ndarray, settings: Events) -> np.ndarray:
-    (back, forward), tail = settings.widen, int(FADES * settings.fade)
-    steps = np.arange(-back - tail, forward + tail + 1)
-    shape = np.exp(-np.maximum(np.maximum(-back - steps, steps - forward), 0) / (settings.fade or 1))
-    rows = events.row[:, None] + steps
+    rows, shape = events.row[:, None] + np.arange(-settings.reach, settings.reach + 1), settings.shape
     event, step = np.nonzero((rows >= offsets[events.sequence, None]) & (rows < offsets[events.sequence + 1, None]))
     target = np.zeros((offsets[-1], len(settings.names) + 1), dtype=np.float32)
     np.maximum.at(target, (rows[event, step], events.kind[event]), shape[step])

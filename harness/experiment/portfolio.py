@@ -13,6 +13,7 @@ TREES, TREE_CELLS = ("lightgbm", "flaml", "mljar"), 15_000_000
 
 FEW_ROWS, SOME_ROWS = 10_000, 60_000
 LONG = 256  # steps in a sequence
+REGULARISED = {"dropout": 0.1, "mixup": 0.5, "difference_weight": 0.0}
 
 Space = dict[str, tuple[float, float]]  # the bounds of each setting, which is searched on a logarithmic scale
 Standing = Mapping[str, float]  # each family's least error so far, over the least of all
@@ -32,7 +33,9 @@ class Family:
 
 
 def portfolio(dataset: Dataset, sets: Mapping[str, FeatureSet]) -> list[Family]:
-    rows, numbers = int(dataset.train.scored.sum()), not dataset.problem.has_classes
+    if dataset.problem.columns.events:
+        return _for_events(dataset)
+    rows, numbers = int(dataset.train.validated.sum()), not dataset.problem.has_classes
     targets, cost = len(dataset.problem.columns.outputs), rows + int(dataset.test.scored.sum()) / 4
     bounded = min(cost, 1_500_000)
 
@@ -60,6 +63,8 @@ def portfolio(dataset: Dataset, sets: Mapping[str, FeatureSet]) -> list[Family]:
     net_settings: dict[str, Any] = {"weight_decay": 0.25 if rows < SOME_ROWS else 0.1}
     if dataset.train.rows > LONG * len(dataset.train):  # long windows make steps dear, and more steps beat more depth
         net_settings |= {"blocks": 2, "window": 192, "difference_weight": 0.0}
+    if not numbers:  # labels of classes say little, and a net soon knows them by heart
+        net_settings |= REGULARISED
     lstm = on("lstm", net_features, settings=net_settings)
     net: dict[str, Any] = {
         "space": {"weight_decay": (0.02, 2.0), "window": (32, 1024), "blocks": (1, 4)},
@@ -112,4 +117,24 @@ def portfolio(dataset: Dataset, sets: Mapping[str, FeatureSet]) -> list[Family]:
             Family(f"lstm on {base}", correcting, "follow-up", seconds + net_seconds, 0.1, worth_trying=worth_trying),
             Family(f"lightgbm on {base}", trial, "follow-up", seconds + tree_seconds, 0.02, worth_trying=worth_trying),
         ]
+    return families
+
+
+def _for_events(dataset: Dataset) -> list[Family]:
+    """Events are few however many the rows, so the models are small."""
+    problem, cost = dataset.problem, dataset.train.rows + dataset.test.rows / 4
+    assert problem.columns.events
+    reach = max(problem.columns.events.tolerances) / (problem.interval or 1)
+    shared = {"features": "auto", "time_of_day": bool(problem.columns.clock)}
+    trees = {"num_leaves": 4, "learning_rate": 0.1, "min_data_in_leaf": 30, "max_bin": 63, "lambda_l2": 5.0, "bags": 4}
+    net = REGULARISED | {"input_dropout": 0.3, "width": 32, "window": int(min(max(32 * reach, 64), 4096))}
+    net |= {"stride": int(min(max(reach / 10, 1), 32))}
+    space: Space = {"num_leaves": (2, 64), "feature_fraction": (0.1, 1.0), "lambda_l2": (0.5, 200.0)}
+    families = [
+        Family("constant", {"learner": "constant", "features": "signals", "steps": 1}, "baseline", 0.5 + cost / 1e6),
+        Family("lightgbm", shared | {"learner": "lightgbm", "settings": trees}, "baseline", 2 + cost / 1e5, 0.04, space=space),
+    ]
+    for name, blocks in (("unet", 3), ("lstm", 1)):
+        trial = shared | {"learner": name, "settings": net | {"blocks": blocks}}
+        families.append(Family(name, trial, "screening", 3.5 + cost / 1e5, 0.1))
     return families

@@ -5,6 +5,7 @@ sequence. Each kind of feature is listed by its usual worth, so that wide inputs
 """
 
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -18,6 +19,7 @@ NAMES = ("signals", "slow", "auto")
 SAMPLE_ROWS = 100_000
 MOST_LEVELS = 32  # of a category, that get a column each
 FEW_VALUES = 8  # a numeric constant with no more is also treated as a category
+EVENT_CONTEXT = 5  # times the largest tolerance
 MANY_SEQUENCES = 60  # with fewer, a summary of a whole sequence mostly tells which one it is
 CELLS = 6e7  # that the features of a set may add to its matrix, within:
 FEWEST_ADDED, MOST_ADDED = 40, 2000
@@ -51,14 +53,18 @@ class _Scales:
 def automatic_sets(train: Sequences, problem: Problem) -> dict[str, FeatureSet]:
     columns, lengths = problem.columns, np.diff(train.offsets)
     scales = _Scales(problem.interval or 1.0, int(np.quantile(lengths, 0.75)), len(train))
-    plain, signals = [], []
+    plain, signals, made = [], [], set(columns.made)
     for name in (*columns.constants, *columns.signals):
+        if name == columns.hour:
+            plain += [f"{wave}({column(name)} * {np.pi / 12:.6f})" for wave in ("sin", "cos")]
+            continue
         values = train.inputs[name]
         levels = _levels(values, name in columns.categories, name in columns.constants)
         plain += [f"{column(name)} == {level!r}" for level in levels]
         if name not in columns.categories or len(columns.categories[name]) > MOST_LEVELS:
             plain.append(column(name))
-        if name in columns.signals:
+        # Of the many summaries of a stream, those of whole windows get a history.
+        if name in columns.signals and not (name in made and re.search(r"_(min|max|median|\d+of\d+)$", name)):
             varying = [(f"({column(name)} == {level!r})", values == level) for level in levels[:FEW_VALUES]]
             signals += [_study(x, each, train, scales) for x, each in varying or [(column(name), values)]]
     plain += [column(columns.time)] if columns.time_is_input else []
@@ -71,6 +77,9 @@ def automatic_sets(train: Sequences, problem: Problem) -> dict[str, FeatureSet]:
     room = int(np.clip(CELLS / train.rows, FEWEST_ADDED, MOST_ADDED))
     slow = _taken([_slow(each, scales) for each in signals] + [_products(signals, scales)], room // 2)
     quick = _taken([_quick(each, scales) for each in signals], max(room - len(slow), len(signals)))
+    if columns.events:
+        reach = int(EVENT_CONTEXT * max(columns.events.tolerances) / scales.interval)
+        slow, quick = [], _taken([_around(each, scales, reach) for each in signals], room)
     sets = {"signals": plain, "slow": plain + starts + slow, "auto": plain + starts + slow + quick}
     return {name: FeatureSet(name, {formula: formula for formula in formulas}) for name, formulas in sets.items()}
 
@@ -138,6 +147,14 @@ def _quick(signal: _Signal, scales: _Scales) -> Iterator[str]:
     summaries = [f"{kind}({x})" for kind in ("seq_mean", "seq_max", "first", "seq_min", "seq_std")]
     enough = scales.sequences >= MANY_SEQUENCES
     return _in_turn([lags[::2], windows, differences, lags[1::2], leads, coming, shapes, summaries if enough else []])
+
+
+def _around(signal: _Signal, scales: _Scales, reach: int) -> Iterator[str]:
+    """An event shows as a difference between what came before it and what comes after."""
+    x = f"asinh({signal.x} / {signal.ripple:.3g})" if signal.positive and not signal.offset else signal.x
+    for steps in _spread_out(scales.ladder(2, 2.7, min(reach, scales.length / 2))):
+        before, after = f"window_mean({x}, {steps})", f"mean_ahead({x}, {steps})"
+        yield from (f"{after} - {before}", before, after)
 
 
 def _after_start(known: str, count: int, scales: _Scales) -> list[str]:

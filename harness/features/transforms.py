@@ -28,6 +28,11 @@ class Chunk:
     def dt(self) -> np.ndarray:
         return dt(self)
 
+    @cached_property
+    def backwards(self) -> "Chunk":
+        """With its times alone."""
+        return Chunk({self.time: -self.inputs[self.time][::-1]}, self.offsets[-1] - self.offsets[::-1], self.time)
+
     def shift(self, values: np.ndarray, steps: int, fill: float) -> np.ndarray:
         from harness.features import kernels  # checking a formula should not cost an import of numba
 
@@ -116,10 +121,7 @@ def average(chunk: Chunk, x: np.ndarray, time_constant: float) -> np.ndarray:
 
 
 def ahead(chunk: Chunk, x: np.ndarray, time_constant: float) -> np.ndarray:
-    backwards = Chunk(
-        {chunk.time: -chunk.inputs[chunk.time][::-1]}, chunk.offsets[-1] - chunk.offsets[::-1], chunk.time
-    )
-    return average(backwards, x[::-1], time_constant)[::-1].copy()
+    return average(chunk.backwards, x[::-1], time_constant)[::-1].copy()
 
 
 def window_mean(chunk: Chunk, x: np.ndarray, steps: int) -> np.ndarray:
@@ -204,6 +206,10 @@ def since(chunk: Chunk, x: np.ndarray) -> np.ndarray:
     return chunk.recur(still_on * chunk.dt, still_on)
 
 
+def until(chunk: Chunk, x: np.ndarray) -> np.ndarray:
+    return since(chunk.backwards, x[::-1])[::-1].copy()
+
+
 def onset_regime(chunk: Chunk, x: np.ndarray) -> np.ndarray:
     time = chunk.inputs[chunk.time]
     start, end = first(chunk, time), seq_max(chunk, time)
@@ -243,7 +249,7 @@ SHIFTS = (lag, past, neighbour, diff, trend, repeated)  # which see the future w
 WINDOWS = (window_mean, window_std, window_min, window_max, mean_ahead, mean_around)
 SEE_THE_END = (
     *(ahead, mean_ahead, mean_around, seq_max, seq_min, seq_mean, seq_std),
-    *(normalise, polarity, onset_regime, peak_regime, *FITTED),
+    *(normalise, polarity, until, onset_regime, peak_regime, *FITTED),
 )
 _NAMED: tuple[Callable[..., np.ndarray], ...] = (
     *(dt, pace, step, cumsum, integral, smooth, average, hold, first, clip, since, missing, fill),

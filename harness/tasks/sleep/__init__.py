@@ -13,7 +13,7 @@ from harness.tasks.sleep.features import FEATURE_SETS
 
 FILES = ("train_series.parquet", "test_series.parquet", "train_events.csv")
 TOLERANCES = (12, 36, 60, 90, 120, 150, 180, 240, 300, 360)  # in steps of 5 s
-STEP = Step(6, ("anglez", "enmo"), ("mean", "std"), derived=("anglez_abs", "anglez_change"))
+STEP = Step(6, ("anglez", "enmo"), ("mean", "std", "max"), derived=("anglez_abs", "anglez_change"))
 
 
 class Sleep(Task):
