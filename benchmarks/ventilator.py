@@ -4,22 +4,16 @@ DATA holds train.csv, test.csv and answers.csv. Times are of whole commands, fro
 """
 
 import argparse
-import json
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import pandas as pd
-import psutil
+from measuring import HARNESS, leaderboard, measure
 from peers import PEERS
 
-from harness.processes import OFFLINE
-from harness.sweep.machine import MemoryGauge, usable_cores
+from harness.sweep.machine import usable_cores
 
-HARNESS = [sys.executable, "-P", "-m", "harness"]
 EXPERIMENTS = {
     "ventilator": 1,
     "ventilator-no-pid": 1,
@@ -27,20 +21,6 @@ EXPERIMENTS = {
 }  # the multiple of the budget that each gets
 EXPERIMENTS["flags"] = 1  # no experiment, as for a user's own tables
 FLAGS = ["--sequence", "breath_id", "--time", "time_step", "--target", "pressure", "--id", "id", "--metric", "mae"]
-
-
-def measure(command, folder):
-    """The exit code, seconds and peak memory of all of a command's processes."""
-    with (folder / "log.txt").open("w") as log:
-        began = time.monotonic()
-        process = psutil.Popen(
-            command, cwd=folder, stdout=log, stderr=log, env=os.environ | OFFLINE | {"MLFLOW_TRACKING_URI": ""}
-        )
-        gauge = MemoryGauge(process.pid)
-        while process.poll() is None:
-            gauge.update(float("inf"))
-            time.sleep(0.2)
-    return process.returncode, time.monotonic() - began, gauge.peak
 
 
 def test_error(submission, answers):
@@ -94,10 +74,7 @@ def main():
                 continue
             validated = ""
             if name in EXPERIMENTS:
-                listing = subprocess.run(
-                    [*HARNESS, "leaderboard", "--json"], cwd=folder, capture_output=True, check=True
-                )
-                grids.append((name, entries := json.loads(listing.stdout)))
+                grids.append((name, entries := leaderboard(folder)))
                 validated = f"{entries[0]['score']:.3f}"
             error = test_error(folder / "out.csv", data / "answers.csv")
         label = f"`harness run {name.replace('flags', '--train ...')}`" if name in EXPERIMENTS else name

@@ -71,7 +71,9 @@ def _score_events(predictions: Source, answers: Source, problem: Problem, metric
     if not len(truth):
         raise InputError(f"{true.table.path} has no event with a value in {columns.time!r}.")
     if unmet := np.setdiff1d(truth.sequence, found.sequence).size:
-        message = f"{guessed.table.path} has no event for {unmet:,} sequences of the answers, so all theirs are missed."
+        message = (
+            f"{guessed.table.path}: no event is predicted for {unmet:,} of the sequences, so all theirs are missed."
+        )
         warnings.warn(message, InputWarning, stacklevel=4)
     return FileScore(metric.name, problem.score_events(metric, truth, found), len(truth), {}, "events")
 

@@ -1,7 +1,6 @@
 """Clips, columns that only training has, the second layer, and ablations, on users' own tables."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -27,13 +26,17 @@ def walks(count, steps, seed=0, shift=0.0):
     random = np.random.default_rng(seed)
     x, junk = random.normal(size=(2, count * steps))
     table = pd.DataFrame({"run": np.repeat(range(count), steps), "t": np.tile(range(steps), count)})
-    return table.assign(x=x + shift, junk=junk, room=np.where(x + shift > 0, "hall", "den"), y=5 * np.tanh(8 * (x + shift)))
+    return table.assign(
+        x=x + shift, junk=junk, room=np.where(x + shift > 0, "hall", "den"), y=5 * np.tanh(8 * (x + shift))
+    )
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_each_cut_holds_every_row_once_in_clips_like_the_tests_and_in_its_recordings_fold(seed):
     test = walks(2, 9)[2:].drop(columns="y")
-    file = ExperimentFile.model_validate({"sequence": "run", "time": "t", "target": "y", "fold_seed": seed, "clips": {"cuts": 3}})
+    file = ExperimentFile.model_validate(
+        {"sequence": "run", "time": "t", "target": "y", "fold_seed": seed, "clips": {"cuts": 3}}
+    )
     dataset = read_own(walks(5, 100), test, file, None).dataset
     train, lengths = dataset.train, np.diff(dataset.train.offsets)
     assert set(lengths[train.inputs["t"][train.offsets[1:] - 1] < 99]) == {7, 9}
@@ -74,7 +77,9 @@ def test_transferring_helps_and_warns_of_test_data_that_is_distributed_otherwise
     assert by_learner()["linear"].score < 0.4 * by_learner()["ridge"].score
     assert ("'room' are distributed differently" in by_learner()["linear"].warning) == bool(shift)
     harness.export(model="model")
-    np.testing.assert_allclose(harness.predict("model", walks(3, 100, 1, shift).drop(columns="room")).y, result.predictions.y, atol=1e-4)
+    np.testing.assert_allclose(
+        harness.predict("model", walks(3, 100, 1, shift).drop(columns="room")).y, result.predictions.y, atol=1e-4
+    )
 
 
 @pytest.mark.parametrize("name", ["extra_trees", "random_forest", "linear", "naive_bayes"])

@@ -40,13 +40,20 @@ def one_by_one(truth, found, tolerance):
 def test_average_precision_is_that_of_matching_one_guess_at_a_time(seed):
     random = np.random.default_rng(seed)
     truth, found = (
-        EventList(random.integers(3, size=n), np.zeros(n), 1.0 * random.integers(40, size=n), random.integers(6, size=n), np.arange(n))
+        EventList(
+            random.integers(3, size=n),
+            np.zeros(n),
+            1.0 * random.integers(40, size=n),
+            random.integers(6, size=n),
+            np.arange(n),
+        )
         for n in (random.integers(1, 15), random.integers(0, 30))
     )
     expected = np.mean([one_by_one(truth, found, tolerance) for tolerance in (1, 3, 10)])
     assert average_precision(truth, found, (1, 3, 10)) == pytest.approx(expected, abs=1e-12)
 
 
+@pytest.mark.filterwarnings("ignore:.*all theirs are missed")
 def test_the_official_scorers_cases(home):
     if not (folder := os.environ.get("SLEEP_DATA")):
         pytest.skip("set SLEEP_DATA to a folder with event_ap_cases.json")
@@ -98,7 +105,9 @@ def pumps(home):
             on[start:stop] = 1
             events += [(unit, start, "start"), (unit, stop, "=stop")]
         stamp = pd.Timestamp("2020-03-01 12:00") + pd.to_timedelta(minute, "min")
-        tables.append(pd.DataFrame({"unit": unit, "minute": minute, "stamp": stamp, "flow": on + random.normal(0, 0.3, len(on))}))
+        tables.append(
+            pd.DataFrame({"unit": unit, "minute": minute, "stamp": stamp, "flow": on + random.normal(0, 0.3, len(on))})
+        )
     pd.concat(tables[:2]).to_csv("train.csv", index=False)
     tables[2].to_csv("test.csv", index=False)
     events = pd.DataFrame(events, columns=["unit", "minute", "event"])
@@ -181,7 +190,10 @@ def test_the_time_of_day_is_learnt_from_the_rows_that_a_fold_may_see(pumps, tmp_
     dataset = read().dataset
     examples = Examples.of(dataset.train, np.zeros((dataset.train.rows, 1), np.float32), dataset.problem.columns, None)
     hidden, profiles = dataset.folds.hidden(0, examples.offsets), []
-    for name, target in (("true", examples.target), ("other", np.where(hidden[:, None], [1, 0, 0], examples.target))):
+    for name, target in (
+        ("true", examples.target),
+        ("other", np.where(hidden[:, None], np.float32([1, 0, 0]), examples.target)),
+    ):
         learner = TimeOfDay(build("constant", "log", setup={"probabilities": True, "events": True}))
         output = fit(learner, replace(examples, target=target).only(~hidden), tmp_path / name)
         profiles.append(json.loads((output.model / "time_of_day.json").read_text()))

@@ -36,7 +36,11 @@ def test_series_stream_one_at_a_time_and_give_what_the_whole_file_gives(wrists, 
     np.testing.assert_allclose(whole.inputs["anglez_abs_std"], expected, atol=1e-4)
 
     opened = []
-    monkeypatch.setattr(SeriesFile, "tables", lambda self, chosen, _, own=SeriesFile.tables: opened.extend(chosen) or own(self, chosen, ()))
+    monkeypatch.setattr(
+        SeriesFile,
+        "tables",
+        lambda self, chosen, _, own=SeriesFile.tables: opened.extend(chosen) or own(self, chosen, ()),
+    )
     assert len(TASK.read(tmp_path / "grouped.parquet", labelled=False, sample=2).data) == len(opened) == 2
 
 
@@ -44,7 +48,9 @@ def test_noise_is_a_value_repeated_on_the_day_before_or_after(wrists):
     frame = pd.read_parquet(wrists / "test_series.parquet")[:51_840]
     frame["anglez"] = np.random.default_rng(0).normal(size=len(frame))
     frame.loc[17_880:18_479, "anglez"] = frame.anglez[600:1200].to_numpy()
-    matrix = FeatureSet("noise", TASK.feature_sets["noise"]).matrix(TASK.read(frame, labelled=False).data, "step", Context())
+    matrix = FeatureSet("noise", TASK.feature_sets["noise"]).matrix(
+        TASK.read(frame, labelled=False).data, "step", Context()
+    )
     assert np.flatnonzero(matrix[:, 0]).tolist() == list(range(2980, 3080))
     assert np.flatnonzero(matrix[:, 1]).tolist() == list(range(100, 200))
 
@@ -60,7 +66,9 @@ def test_the_bundled_experiment_finds_sleep_and_its_model_streams_the_same_event
     harness.predict("model", wrists / "test_series.parquet", out="streamed.csv")
     streamed = pd.read_csv("streamed.csv", dtype={"series_id": str})
     assert streamed.row_id.tolist() == list(range(len(streamed)))
-    sure, also = (each[each.score > 0.02].drop(columns="row_id").reset_index(drop=True) for each in (submission, streamed))
+    sure, also = (
+        each[each.score > 0.02].drop(columns="row_id").reset_index(drop=True) for each in (submission, streamed)
+    )
     pd.testing.assert_frame_equal(sure, also, atol=1e-3)
 
 

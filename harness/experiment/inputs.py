@@ -132,6 +132,8 @@ def read_tables(train: Source, test: Source | None, wishes: Wishes, extra: list[
         raise InputError(f"{min(shared)} is both training and test data. Narrow --train so that it leaves it out.")
     named = [*wishes.others, *wishes.inputs, *extra]
     table = read_table(train, named, wishes.ignore, rest=True, missing=wishes.missing, label="the training data")
+    if wishes.clock and table.kind(wishes.clock) != "time":
+        raise InputError(f"{table.path}: the clock {wishes.clock!r} must hold timestamps or times of day.")
     test_table = None
     if test is not None:
         needed = [*wishes.sequence, wishes.time, *filter(None, [wishes.id, wishes.clock]), *wishes.inputs]

@@ -132,7 +132,14 @@ def _for_events(dataset: Dataset) -> list[Family]:
     space: Space = {"num_leaves": (2, 64), "feature_fraction": (0.1, 1.0), "lambda_l2": (0.5, 200.0)}
     families = [
         Family("constant", {"learner": "constant", "features": "signals", "steps": 1}, "baseline", 0.5 + cost / 1e6),
-        Family("lightgbm", shared | {"learner": "lightgbm", "settings": trees}, "baseline", 2 + cost / 1e5, 0.04, space=space),
+        Family(
+            "lightgbm",
+            shared | {"learner": "lightgbm", "settings": trees},
+            "baseline",
+            2 + cost / 1e5,
+            0.04,
+            space=space,
+        ),
     ]
     for name, blocks in (("unet", 3), ("lstm", 1)):
         trial = shared | {"learner": name, "settings": net | {"blocks": blocks}}

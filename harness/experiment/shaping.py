@@ -22,8 +22,6 @@ def shaped(columns: Columns, order: Order, file: ExperimentFile, streams: dict[s
     waits = np.delete(np.diff(order.time), order.offsets[1:-1] - 1)
     interval = float(np.median(waits[waits > 0])) if (waits > 0).any() else 1.0
     columns = replace(columns, clock=file.clock, **_training_only(order.table, file))  # type: ignore[arg-type]
-    if file.clock and order.table.kind(file.clock) != "time":
-        raise InputError(f"{order.table.path}: the clock {file.clock!r} must hold timestamps or times of day.")
     if events := file.events:
         if events.step:
             measured = tuple(name for name in columns.signals if name not in (*columns.categories, *columns.masks))

@@ -1,7 +1,8 @@
 """Extra trees and random forests. scikit-learn grows them, and they are saved as plain arrays, not as a pickle."""
 
 import io
-from dataclasses import asdict, dataclass
+import math
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -40,8 +41,8 @@ class _Forest(Learner):
     def fit(self, train: Examples, allowance: Allowance, output: Output) -> None:
         import sklearn.ensemble
 
-        settings, random = asdict(self.settings), np.random.default_rng(self.setup.seed)
-        most, target = allowance.steps or settings["trees"], train.target[train.scored]
+        settings, random = self.settings, np.random.default_rng(self.setup.seed)
+        most, target = allowance.steps or settings.trees, train.target[train.scored]
         centre, spread = (0, 1) if self.setup.probabilities else (target.mean(axis=0), target.std(axis=0) + 1e-300)
         trees: list[dict[str, np.ndarray]] = []
         took = 0.0
@@ -53,7 +54,10 @@ class _Forest(Learner):
             x, y = data.features(rows), (data.target[rows] - centre) / spread
             # The first is one tree alone, which tells what more would cost.
             count = min(BATCH * self.setup.threads if trees else 1, most - len(trees))
-            options = {name: settings[name] for name in ("min_samples_leaf", "max_features")}
+            options = {
+                "min_samples_leaf": settings.min_samples_leaf,
+                "max_features": math.ceil(settings.max_features * x.shape[1]),
+            }
             forest = getattr(sklearn.ensemble, self.kind)(
                 count, **options, n_jobs=self.setup.threads, random_state=seed
             )
@@ -72,7 +76,8 @@ class _Forest(Learner):
                 allowance.reserve += count * a_tree
         sizes = {f"{name}_ends": np.cumsum([len(tree[name]) for tree in trees]) for name in ("feature", "values")}
         joined: dict[str, Any] = {name: np.concatenate([tree[name] for tree in trees]) for name in trees[0]}
-        np.savez_compressed(buffer := io.BytesIO(), **(joined | sizes))
+        joined |= sizes
+        np.savez_compressed(buffer := io.BytesIO(), **joined)
         (output.model / FILE).write_bytes(buffer.getvalue())
 
     def predict(self, data: Examples, model: Path) -> np.ndarray:
