@@ -1,5 +1,6 @@
 import contextlib
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -20,6 +21,11 @@ from harness.experiment.schema import ExperimentFile
 from harness.tasks.ventilator import TASK
 
 COMMAND = [sys.executable, "-P", "-m", "harness"]
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+def example(page, language):
+    return re.search(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)[1]
 
 
 def experiment(*trials, name="mine", top='task = "ventilator"\nfolds = 3\nbudget = "120s"'):

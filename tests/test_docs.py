@@ -1,19 +1,15 @@
 """The manual's examples run as they are written."""
 
-import re
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
-from support import candidates
+from support import DOCS, candidates, example
 
 import harness
 
-DOCS = Path(__file__).parents[1] / "docs"
 pytestmark = pytest.mark.usefixtures("without_mlflow")
-
-
-def example(page, language):
-    return re.search(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)[1]
 
 
 def test_the_python_example(home):
@@ -44,3 +40,22 @@ def test_the_extension_example(recordings):
     Path("mine.py").write_text(example("extending.md", "python"))
     Path("example.toml").write_text(example("extending.md", "toml"))
     assert harness.run("example.toml").stack.scores.overall < 5
+
+
+def test_the_example_of_several_sensors(home):
+    random, second = np.random.default_rng(0), np.arange(100)
+    labels = pd.DataFrame({"person": np.repeat([1, 2, 3, 4], 100), "second": np.tile(second, 4)})
+    labels = labels.assign(
+        activity=random.choice(["fall", "walk"], 400), room=np.where(labels.second < 50, "den", "hall")
+    )
+    wrist = labels.loc[labels.index.repeat(4)].assign(second=lambda each: each.second + np.tile(np.arange(4) / 4, 400))
+    wrist = wrist[["person", "second"]].assign(x=(wrist.activity == "fall") + random.normal(0, 0.1, len(wrist)))
+    labels[:300].to_csv("labels.csv", index=False)
+    labels[340:360].drop(columns="room").to_csv("steps.csv", index=False)
+    for part in ("train", "test"):
+        wrist.to_csv(f"wrist_{part}.csv", index=False)
+        pd.DataFrame({"person": [1, 2, 3, 4], "opened": 0, "closed": 50, "door": "den"}).to_csv(
+            f"doors_{part}.csv", index=False
+        )
+    Path("example.toml").write_text(example("sensors.md", "toml") + "steps = 10")
+    assert harness.run("example.toml").test_score.score < 0.2

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from fitting import build, fit
-from support import sequences
+from support import example, sequences
 
 import harness
 from harness.data.schema import Columns, Events, Problem
@@ -63,7 +63,7 @@ def test_the_official_scorers_cases(home):
 
 
 def test_peaks_keep_their_distance_and_their_sequence():
-    columns = Columns(None, "run", "t", (), ("event",), events=Events(("on",), (1, 4), widen=(0, 0)))
+    columns = Columns(None, "run", "t", (), ("event",), events=Events(("on",), (1, 4), widen=(0, 0), fade=0))
     problem, data = Problem(columns, "events", (1, 1), None, None, interval=1), sequences([30, 5], t=np.arange(35.0))
     chances = np.zeros((35, 2))
     chances[[5, 10, 29, 30], 0] = 0.3, 0.6, 0.9, 0.2
@@ -72,18 +72,7 @@ def test_peaks_keep_their_distance_and_their_sequence():
     np.testing.assert_allclose(far.score, [0.6, 0.9, 0.2])
 
 
-TOML = """
-train = "train.csv"
-test = "test.csv"
-sequence = "unit"
-time = "minute"
-target = "event"
-clock = "stamp"
-[events]
-file = "events.csv"
-step = 3
-tolerances = [6, 15, 30]
-"""
+TOML = example("events.md", "toml").replace(".parquet", ".csv")
 TRIALS = """
 [[trials]]
 learner = "lightgbm"
@@ -124,8 +113,9 @@ def read(**options):
 def test_labels_are_widened_two_steps_back_and_one_forward_and_folds_are_by_night(pumps):
     dataset = read().dataset
     train, first = dataset.train, pumps[pumps.unit == "7"].minute.iloc[0] // 3
-    assert np.flatnonzero(train.target[:480, 1]).tolist() == [first - 2, first - 1, first, first + 1]
-    np.testing.assert_allclose(train.target.sum(axis=1), 1)
+    assert np.flatnonzero(train.target[:480, 1] == 1).tolist() == [first - 2, first - 1, first, first + 1]
+    np.testing.assert_allclose(train.target[[first - 4, first + 3, first + 10], 1], [1 / np.e, 1 / np.e, 0], rtol=1e-6)
+    np.testing.assert_allclose(train.target.sum(axis=1), 1, rtol=1e-6)
     by_night = dataset.folds.of_row.reshape(16, 480)
     assert dataset.folds.split == "nights"
     assert (by_night == by_night[:, :1]).all()
@@ -137,7 +127,7 @@ def test_the_distance_for_a_fold_is_tuned_on_the_others(pumps):
     rows = dataset.held_out_rows(5)
     folds, truth = dataset.folds.of_row[rows], dataset.train.target[rows]
     # Only in fold 0 does each event have an echo, which a long distance would remove.
-    echoed = truth + 0.8 * np.roll(truth, 6, axis=0) * (folds == 0)[:, None] * [1, 1, 0]
+    echoed = truth + 0.8 * np.roll(truth, 12, axis=0) * (folds == 0)[:, None] * [1, 1, 0]
     events = judge(dataset, EVENT_AP, rows, folds, echoed).events
     assert len(events) == 32 + (dataset.folds.of_row[dataset.train.events[:, 0].astype(int)] == 0).sum()
 

@@ -48,6 +48,6 @@ def _of_pace(problem: Problem, reading: Reading) -> Iterator[str]:
         pace = float(np.median(steps))
         if not 1 / OTHER_PACE < pace / problem.interval < OTHER_PACE:
             yield (
-                f"{reading.origin}: rows are {pace:g} apart in {columns.time!r}, and were {problem.interval:g} apart in "
-                "training. Predictions cannot be trusted. Is it in another unit, or at another rate?"
+                f"{reading.origin}: rows are {pace:g} apart in {columns.time!r}, and were {problem.interval:g} apart "
+                "in training. Predictions cannot be trusted. Is it in another unit, or at another rate?"
             )

@@ -23,7 +23,7 @@ class Events:
     names: tuple[str, ...]  # of the kinds
     tolerances: tuple[float, ...]  # in the units of the time column
     widen: tuple[int, int] = (2, 1)  # the steps before and after an event that are labelled like its own
-    fade: float = 0.0  # the steps beyond those, over which a label falls to 1/e
+    fade: float = 2.0  # the steps beyond those, over which a label falls to 1/e
     absent_is_quiet: bool = True  # whether a sequence that the table does not name had no event, or has no labels
 
     @property

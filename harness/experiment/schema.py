@@ -109,7 +109,7 @@ class EventsSection(Section):
     file: Names = Field(min_length=1)
     tolerances: list[Positive] = []
     widen: list[Annotated[int, Field(ge=0, le=10_000)]] = Field([2, 1], min_length=2, max_length=2)
-    fade: float = Field(0.0, ge=0, le=2_000)
+    fade: float = Field(2.0, ge=0, le=2_000)
     step: Positive | None = None
     statistics: Statistics = ["mean", "std"]
 

@@ -47,7 +47,7 @@ TASK = Sleep(
         signals=(*STEP.names, "timestamp_hour"),
         targets=("event",),
         time_is_input=False,
-        events=Events(("onset", "wakeup"), TOLERANCES, widen=(2, 1), fade=0, absent_is_quiet=False),
+        events=Events(("onset", "wakeup"), TOLERANCES, widen=(2, 1), fade=2, absent_is_quiet=False),
         step=STEP,
         clock="timestamp",
     ),
