@@ -32,6 +32,10 @@ class Linear(Learner):
     libraries = ("scipy",)
     looks_ahead = False
 
+    @staticmethod
+    def least_seconds(rows: int) -> float:
+        return 0.5 + rows / 10_000
+
     def fit(self, train: Examples, allowance: Allowance, output: Output) -> None:
         from scipy.optimize import minimize
 

@@ -17,7 +17,7 @@ from harness.errors import InputError
 from harness.files import read_json
 from harness.tasks.sphere import simulator
 from harness.tasks.sphere.features import FEATURE_SETS
-from harness.tasks.sphere.house import ACCESS_POINTS, ACTIVITIES, AXES
+from harness.tasks.sphere.house import ACCESS_POINTS, ACTIVITIES
 from harness.tasks.sphere.reader import KEY, ROOM_COLUMNS, SIGNALS, TIME, read_recording
 
 
@@ -76,7 +76,7 @@ class Sphere(Task):
         return {KEY: predictions[KEY], TIME: predictions[TIME], "end": end} | predictions
 
     def watched(self) -> Sequence[str]:
-        return [f"{name}_mean" for name in (*AXES, *ACCESS_POINTS)]
+        return ["force_mean", *(f"{point}_mean" for point in ACCESS_POINTS)]
 
     @property
     def simulated_names(self) -> list[str]:
