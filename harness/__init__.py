@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from harness.errors import HarnessError, InputError, InputWarning
 
 if TYPE_CHECKING:
-    from harness.api import export, init, leaderboard, predict, run, score, simulate, stack, ui
+    from harness.api import attach, explore, export, init, leaderboard, predict, report, run, score, simulate, stack, ui
     from harness.estimators import SequenceClassifier, SequenceRegressor
 
 __all__ = [
@@ -15,10 +15,13 @@ __all__ = [
     "InputWarning",
     "SequenceClassifier",
     "SequenceRegressor",
+    "attach",
+    "explore",
     "export",
     "init",
     "leaderboard",
     "predict",
+    "report",
     "run",
     "score",
     "simulate",

@@ -17,7 +17,7 @@ from harness.data.table import Source, check_table_name, write_table
 from harness.errors import HarnessError, InputError, InputWarning
 from harness.experiment.loading import find_task, load_experiment, locate, modules_from
 from harness.experiment.proposal import propose
-from harness.files import atomic, check_output
+from harness.files import check_output, write_text
 from harness.plugins import Plugin
 from harness.processes import OFFLINE
 from harness.scoring import FileScore, score_file
@@ -25,11 +25,13 @@ from harness.stacking.model import Model, check_model_folder, write_model
 from harness.stacking.outputs import Winner, as_frame, out_of_fold_table, submission_table
 from harness.stacking.predicting import predict_source
 from harness.stacking.selection import current_stack, make_stack
+from harness.sweep.briefing import brief
 from harness.sweep.launch import Launch, RunResult
 from harness.sweep.progress import Progress, open_progress
-from harness.sweep.records import Stack
+from harness.sweep.records import Stack, Submission
 from harness.sweep.results import Entry, Results, open_results
 from harness.sweep.store import Store
+from harness.sweep.submissions import attach_score, record_submission
 from harness.tracking import ui as mlflow_ui
 from harness.tracking.mirror import URI_VARIABLE, Mirror
 
@@ -88,9 +90,7 @@ def init(
         raise InputError(f"{path} exists. Remove it, or name another file with --out.")
     check_output(path)
     with _disk_errors(path.parent), modules_from(Path()):
-        text = propose(load_experiment(None, options, train, test), path)
-        with atomic(path) as draft:
-            draft.write_text(text, encoding="utf-8")
+        write_text(path, propose(load_experiment(None, options, train, test), path))
     return path
 
 
@@ -114,8 +114,7 @@ def stack(
     with _results(store, sweeps, quiet) as results, store.writing():
         made = make_stack(results, include, exclude)
         store.save(store.sweep(results.latest.name) or results.latest)  # makes it the latest sweep
-    if warning := Mirror(store, [results.latest.name], _tracking(tracking_uri)).finish(60):
-        Progress(quiet=quiet).say(warning)
+    _wait_for(Mirror(store, [results.latest.name], _tracking(tracking_uri)), quiet)
     return made
 
 
@@ -126,6 +125,7 @@ def export(
     oof: PathLike | None = None,
     trial: str | None = None,
     sweeps: Sequence[str] = (),
+    tracking_uri: str | None = None,
     home: PathLike = ".",
     quiet: bool = False,
 ) -> Winner:
@@ -153,7 +153,68 @@ def export(
                     progress.say(f"{member.trial} is saved with pickle. Load this model only where it is trusted.")
         for path, table in tables:
             write_table(path, table)
+        if submission and record_submission(results, winner, Path(submission)):
+            _wait_for(Mirror(store, results.names, _tracking(tracking_uri)), quiet)
     return winner
+
+
+def attach(
+    submission: PathLike, *, public: float, tracking_uri: str | None = None, home: PathLike = ".", quiet: bool = False
+) -> Submission:
+    """Record the public score of a submission, named by its file or its id."""
+    store = Store(home)
+    with _disk_errors(store.root):
+        attached = attach_score(store, submission, public)
+    _wait_for(Mirror(store, [attached.sweep], _tracking(tracking_uri)), quiet)
+    return attached
+
+
+def explore(
+    experiment: PathLike | None = None,
+    *,
+    out: PathLike = "explore.html",
+    train: Source | None = None,
+    test: Source | None = None,
+    data: PathLike | None = None,
+    home: PathLike = ".",
+    **options: Any,
+) -> Path:
+    """Write a page about the data, with nothing trained. The arguments are as for `run`."""
+    from harness.pages.explore import explore_page
+
+    store, path, page = Store(home), None if experiment is None else locate(experiment), Path(out).expanduser()
+    _check_page(page)
+    with _disk_errors(page.parent), modules_from(*([path.parent] if path else []), Path()):
+        loaded = load_experiment(path, options | {"budget": "100h"}, train, test)  # reading is not hurried here
+        briefing = brief(loaded, store, _path(data), None, time.monotonic())
+        write_text(page, explore_page(loaded.name, briefing).html())
+    return page
+
+
+def report(
+    *,
+    out: PathLike = "report.html",
+    sweeps: Sequence[str] = (),
+    tracking_uri: str | None = None,
+    home: PathLike = ".",
+    quiet: bool = False,
+) -> Path:
+    """Write a page about what the sweep found, and log it to the sweep's MLflow run."""
+    from harness.pages.findings import report_page
+
+    os.environ.update(OFFLINE)  # a trial's library may import MLflow
+    store, page = Store(home), Path(out).expanduser()
+    _check_page(page)
+    with _results(store, sweeps, quiet) as results:
+        made = current_stack(results)
+        mirror = Mirror(store, [results.latest.name], _tracking(tracking_uri))  # now, since it is slow to start
+        try:
+            text = report_page(results, made).html()
+            for path in (page, store.report(results.latest.name)):
+                write_text(path, text)
+        finally:
+            _wait_for(mirror, quiet)
+    return page
 
 
 def predict(
@@ -227,6 +288,17 @@ def _results(store: Store, sweeps: Sequence[str], quiet: bool) -> Iterator[Resul
         results = open_results(store, sweeps)
         Progress(quiet=quiet).say(results.describe())
         yield results
+
+
+def _wait_for(mirror: Mirror, quiet: bool) -> None:
+    if warning := mirror.finish(60):
+        Progress(quiet=quiet).say(warning)
+
+
+def _check_page(path: Path) -> None:
+    if path.suffix.lower() not in (".html", ".htm"):  # which also keeps it from replacing a table
+        raise InputError(f"--out {path}: a page's name must end in .html.")
+    check_output(path)
 
 
 def _check_table(path: Path, inputs: Sequence[Path]) -> None:

@@ -1,6 +1,7 @@
 """The `harness` command. It imports the rest only when a command runs, so that help comes at once."""
 
 import dataclasses
+import inspect
 import json
 import signal
 import sys
@@ -46,6 +47,7 @@ TaskKind = Annotated[
 ]
 Missing = Annotated[list[str] | None, typer.Option(metavar="TEXT", help="Also means a missing value. Repeats.")]
 KeepOrder = Annotated[bool, typer.Option("--keep-order", help="Rows that share a time stay in the file's order.")]
+Page = Annotated[Path, typer.Option(metavar="FILE.html", help="Write the page here.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
@@ -74,6 +76,7 @@ def run(
     weight: Annotated[str | None, _column("How much each row counts.")] = None,
     scored: Annotated[str | None, _column("1 where a row counts, 0 where it is only an input.")] = None,
     unscored: Annotated[str | None, _column("The same the other way round.")] = None,
+    clock: Annotated[str | None, _column("Timestamps, which give the time of day.")] = None,
     missing: Missing = None,
     keep_order: KeepOrder = False,
     known_start: Annotated[
@@ -106,11 +109,48 @@ def run(
     home: Home = None,
 ) -> None:
     """Sweep, stack, and write the submission. The same command resumes."""
-    if context.args:
-        raise harness.InputError(f"Unexpected argument {context.args[0]!r}. If it comes from a pattern, quote that.")
     started = context.obj["started"]
     if result := harness.run(**_given(context), home=home or context.obj["home"], started=started):
         print(display.run_summary(result, monotonic() - started))
+
+
+def explore(context: typer.Context, out: Page = Path("explore.html"), home: Home = None, **_: Any) -> None:
+    """Write a page about the data, with nothing trained."""
+    print(f"Wrote {harness.explore(**_given(context), home=home or context.obj['home'])}. Open it in a browser.")
+
+
+# It names its data with the options of `run`.
+_OF_SWEEPS = ("budget", "submission", "seed", "cores", "memory", "device", "ablate", "drop", "tracking_uri", "dry_run")
+_options = {**inspect.signature(run).parameters, "out": inspect.signature(explore).parameters["out"]}
+explore.__signature__ = inspect.Signature([_options[name] for name in _options if name not in _OF_SWEEPS])  # type: ignore[attr-defined]
+explore.__annotations__ |= run.__annotations__
+app.command(context_settings={"allow_extra_args": True})(explore)
+
+
+@app.command()
+def report(
+    context: typer.Context,
+    out: Page = Path("report.html"),
+    sweeps: Sweeps = None,
+    tracking_uri: TrackingUri = None,
+    home: Home = None,
+) -> None:
+    """Write a page about what the sweep found."""
+    page = harness.report(out=out, sweeps=sweeps or (), tracking_uri=tracking_uri, home=home or context.obj["home"])
+    print(f"Wrote {page}. Open it in a browser.")
+
+
+@app.command()
+def attach(
+    context: typer.Context,
+    submission: Annotated[str, typer.Argument(help="The file as it was written, or its id in the report.")],
+    public: Annotated[float, typer.Option(metavar="SCORE", help="What a leaderboard gave it.")],
+    tracking_uri: TrackingUri = None,
+    home: Home = None,
+) -> None:
+    """Record a submission's public score, which the report plots against cross-validation."""
+    made = harness.attach(submission, public=public, tracking_uri=tracking_uri, home=home or context.obj["home"])
+    print(f"{made.id} of {made.winner}: cross-validated {made.score:#.4g}, public {public:g}.")
 
 
 @app.command()
@@ -134,6 +174,8 @@ def init(
 
 def _given(context: typer.Context) -> dict[str, Any]:
     """An option that is left out must not override an experiment file."""
+    if context.args:
+        raise harness.InputError(f"Unexpected argument {context.args[0]!r}. If it comes from a pattern, quote that.")
     given = {name: value for name, value in context.params.items() if name != "home" and value is not False}
     return {name: value for name, value in given.items() if value not in (None, (), [])}
 
@@ -173,12 +215,11 @@ def export(
     oof: Annotated[Path | None, typer.Option(metavar="FILE", help="Write out-of-fold predictions here.")] = None,
     trial: Annotated[str | None, typer.Option(metavar="ID", help="This trial, instead of the stack.")] = None,
     sweeps: Sweeps = None,
+    tracking_uri: TrackingUri = None,
     home: Home = None,
 ) -> None:
     """Export the winning stack, or one trial."""
-    winner = harness.export(
-        submission=submission, model=model, oof=oof, trial=trial, sweeps=sweeps or (), home=home or context.obj["home"]
-    )
+    winner = harness.export(**_given(context), home=home or context.obj["home"])
     written = ", ".join(str(path) for path in (submission, model, oof) if path)
     print(f"Wrote {winner.name} (cross-validated {winner.score:#.4g}) to {written}.")
 

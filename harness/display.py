@@ -1,6 +1,8 @@
 """Results as text for a terminal."""
 
+import shlex
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -17,9 +19,7 @@ SEES_FUTURE = "It sees the future: a prediction may depend on later rows of its 
 def leaderboard(entries: Sequence["Entry"]) -> str:
     rows = [("trial", "learner", "features", "status", "score", "seconds")]
     for entry in entries:
-        learner = entry.learner + (f" per {','.join(entry.per)}" if entry.per else "")
-        learner += f" on {entry.residual_of}" if entry.residual_of else ""
-        learner += f" +{entry.refits} refit" if entry.refits else ""
+        learner = entry.method + (f" +{entry.refits} refit" if entry.refits else "")
         score = "-" if entry.score is None else f"{entry.score:{DIGITS}}"
         rows.append((entry.trial, learner, entry.features, entry.status, score, f"{entry.seconds:.1f}"))
     reasons = [f"{entry.trial}: {entry.reason.strip()[:300]}" for entry in entries if entry.reason]
@@ -46,8 +46,9 @@ def stack(made: "Stack") -> str:
     for number, member in enumerate(made.members):
         lines.append(f"  {weights[number]:6.3f}  {member}" if number in weights else f"  {member}")
     if made.scores.peak_distance:
-        lines.append(f"Events are its peaks, at least {made.scores.peak_distance} steps apart.")
-    lines.append(SEES_FUTURE if made.sees_future else "It is causal: no prediction depends on later rows.")
+        lines.append(f"Events are its peaks, at least {made.scores.peak_distance} steps apart. It sees the future.")
+    else:
+        lines.append(SEES_FUTURE if made.sees_future else "It is causal: no prediction depends on later rows.")
     if made.scores.solved_share is not None:
         rest = "" if made.scores.unsolved is None else f"; the score on the rest is {made.scores.unsolved:{DIGITS}}"
         lines.append(
@@ -69,18 +70,21 @@ def solved_in_new_data(share: float, share_in_training: float) -> str:
 
 
 def run_summary(result: "RunResult", seconds: float) -> str:
-    export = "--submission FILE" if result.has_test else "--model DIR"
-    where = f"Submission: {result.submission}" if result.submission else f"Next: harness export {export}"
-    if score := result.test_score:
-        where = f"On the test data, which no choice was made on: {score.metric} {score.score:{DIGITS}}\n{where}"
-    if all(member.startswith("constant-") for member in result.stack.members):
-        where = (
-            f"Warning: no model beat the constant baseline, so this is that baseline. Try a larger --budget.\n{where}"
-        )
-    timing = f"Took {seconds:.1f} s. `harness ui` shows the runs."
+    made, board = result.stack, {entry.trial: entry for entry in result.leaderboard}
+    home = "" if result.home == Path.cwd().resolve() else f" --home {shlex.quote(str(result.home))}"
+    written = f"{result.submission}, and " if result.submission else ""
+    files = f"Files:   {written}all runs in {result.home / 'mlruns'}, after {seconds:.1f} s"
     if result.ablation:
-        return "\n".join(["", result.description, ablation(result.ablation), timing])
-    return "\n".join(["", result.description, leaderboard(result.leaderboard), "", stack(result.stack), where, timing])
+        return "\n".join(["", result.description, ablation(result.ablation), "", files])
+    alone = made.members[0] if len(made.members) == 1 else f"a stack of {len(made.members)} trials"
+    lines = [f"Winner:  {alone}, with a cross-validated {board[made.id].metric} of {made.scores.overall:{DIGITS}}"]
+    if score := result.test_score:
+        lines.append(f"Test:    {score.metric} {score.score:{DIGITS}}, on data that no choice was made on")
+    if all(member.startswith("constant-") for member in made.members):
+        lines.append("Warning: no model beat the constant baseline, so this is that baseline. Try a larger --budget.")
+    export = "--submission FILE" if result.has_test and not result.submission else "--model DIR"
+    lines += [files, f"Next:    harness report --out report.html{home}", f"         harness export {export}{home}"]
+    return "\n".join(["", result.description, leaderboard(result.leaderboard), "", stack(made), "", *lines])
 
 
 def file_score(result: "FileScore") -> str:

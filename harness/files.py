@@ -61,9 +61,13 @@ def _beside(path: Path) -> Path:
     return path.with_name(f".draft-{uuid.uuid4().hex[:12]}")
 
 
-def write_json(path: Path, value: Any) -> None:
+def write_text(path: Path, text: str) -> None:
     with atomic(path) as draft:
-        draft.write_text(json.dumps(value, indent=1), encoding="utf-8")
+        draft.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=1))
 
 
 def read_json(path: Path) -> Any:

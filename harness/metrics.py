@@ -51,39 +51,46 @@ def best_constant(loss: Loss, target: np.ndarray, weight: Weight = None) -> np.n
     return np.quantile(target, 0.5, axis=0, weights=weight, method="inverted_cdf")
 
 
-def _mae(truth: np.ndarray, guess: np.ndarray, weight: Weight = None) -> float:
-    return float(mean_loss("l1", guess - truth, 0, weight).mean())
+@dataclass(frozen=True)
+class Averaged:
+    """A measure that follows from the means of some terms over the rows, so that resampling it is cheap."""
+
+    terms: Callable[[np.ndarray, np.ndarray], np.ndarray]  # (truth, prediction) -> rows x terms
+    total: Callable[[np.ndarray], float] = np.sum
+
+    def __call__(self, truth: np.ndarray, guess: np.ndarray, weight: Weight = None) -> float:
+        return float(self.total(np.average(self.terms(truth, guess), 0, weight)))
 
 
-def _rmse(truth: np.ndarray, guess: np.ndarray, weight: Weight = None) -> float:
-    return float(np.sqrt(mean_loss("l2", guess - truth, 0, weight)).mean())
+def _squares(truth: np.ndarray, guess: np.ndarray) -> np.ndarray:
+    return np.square(guess - truth)
 
 
-def _brier(truth: np.ndarray, guess: np.ndarray, weight: Weight = None) -> float:
-    return float(mean_loss("l2", guess - truth, 0, weight).sum())
+def _surprise(truth: np.ndarray, guess: np.ndarray) -> np.ndarray:
+    return -(truth * np.log(np.maximum(guess, LEAST_PROBABILITY))).sum(axis=1, keepdims=True)
 
 
-def _log_loss(truth: np.ndarray, guess: np.ndarray, weight: Weight = None) -> float:
-    return float(np.average(-(truth * np.log(np.maximum(guess, LEAST_PROBABILITY))).sum(axis=1), weights=weight))
+def _hits(truth: np.ndarray, guess: np.ndarray) -> np.ndarray:
+    return (truth.argmax(axis=1) == guess.argmax(axis=1))[:, None]
 
 
-def _accuracy(truth: np.ndarray, guess: np.ndarray, weight: Weight = None) -> float:
-    return float(np.average(truth.argmax(axis=1) == guess.argmax(axis=1), weights=weight))
+def _class_counts(truth: np.ndarray, guess: np.ndarray) -> np.ndarray:
+    """For each class whether it is hit, and then for each how often it is true or chosen."""
+    true, chosen = (each.argmax(axis=1)[:, None] == np.arange(truth.shape[1]) for each in (truth, guess))
+    return np.hstack([true & chosen, true.view(np.int8) + chosen])
 
 
-def _macro_f1(truth: np.ndarray, guess: np.ndarray, weight: Weight = None) -> float:
+def _macro_f1(means: np.ndarray) -> float:
     """Over the classes that are true or predicted somewhere."""
-    true, chosen, classes = truth.argmax(axis=1), guess.argmax(axis=1), truth.shape[1]
-    weight = np.ones(len(true)) if weight is None else weight
-    hits = np.bincount(true, weight * (true == chosen), classes)
-    both = np.bincount(true, weight, classes) + np.bincount(chosen, weight, classes)
-    return float((2 * hits[both > 0] / both[both > 0]).mean())
+    hits, both = means.reshape(2, -1)
+    return (2 * hits[both > 0] / both[both > 0]).mean()
 
 
-MAE, RMSE = Metric("mae", "l1", _mae), Metric("rmse", "l2", _rmse)
-BRIER, LOG_LOSS = Metric("brier", "l2", _brier), Metric("logloss", "log", _log_loss)
-ACCURACY = Metric("accuracy", "log", _accuracy, greater_is_better=True)
-MACRO_F1 = Metric("f1", "log", _macro_f1, greater_is_better=True)
+MAE = Metric("mae", "l1", Averaged(lambda truth, guess: np.abs(guess - truth), np.mean))
+RMSE = Metric("rmse", "l2", Averaged(_squares, lambda means: np.sqrt(means).mean()))
+BRIER, LOG_LOSS = Metric("brier", "l2", Averaged(_squares)), Metric("logloss", "log", Averaged(_surprise))
+ACCURACY = Metric("accuracy", "log", Averaged(_hits), greater_is_better=True)
+MACRO_F1 = Metric("f1", "log", Averaged(_class_counts, _macro_f1), greater_is_better=True)
 EVENT_AP = Metric("event_ap", "log", average_precision, greater_is_better=True, of_events=True)
 
 

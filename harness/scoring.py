@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from harness.data.dataset import Dataset
+from harness.data.joining import check_clocks, check_names
 from harness.data.reading import Order, places, read_input, read_targets, read_weights, scored_rows, unique_labels
 from harness.data.schema import Columns, Problem, weights_of
 from harness.data.sequences import steps_of, strata
@@ -65,6 +66,8 @@ def _score_events(predictions: Source, answers: Source, problem: Problem, metric
     assert columns.events
     true = EventTable.read(answers, columns, "the answers")
     guessed = EventTable.read(predictions, columns, "the predictions", predicted=True)
+    check_clocks(guessed.table, columns.time, true.table, columns.time)
+    check_names(guessed.table, guessed.sequences, true.sequences)
     sequences = pc.unique(pa.concat_arrays([true.sequences, guessed.sequences]))
     sequences = sequences.filter(true.labelled(sequences, columns.events))
     truth, found = true.among(sequences, columns), guessed.among(sequences, columns)

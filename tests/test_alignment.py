@@ -11,6 +11,8 @@ import harness
 from harness.data import motion
 from harness.data.alignment import STATISTICS, coverage, summarise
 from harness.data.table import read_table
+from harness.experiment.inputs import read_own
+from harness.experiment.schema import ExperimentFile
 from harness.features.formulas import parse
 from harness.features.sets import Context, FeatureSet
 
@@ -139,4 +141,23 @@ def test_streams_at_their_own_rates_are_inputs_of_any_table_and_of_its_model(hom
     assert "--stream doors=FILE" in refusal.stderr
     with pytest.warns(harness.InputWarning) as warned:
         harness.predict("model", "test.csv", streams=streams | {"wrist": wrist.assign(t=wrist.t + 1000)})
-    assert "has nothing at the sequences and times" in str(warned[0].message)
+    assert "has nothing at the times of 2 of the 2 sequences" in str(warned[0].message)
+    assert result.stack.sees_future  # a step's window reaches past its time
+    with pytest.warns(harness.InputWarning) as warned:
+        harness.predict("model", "test.csv", streams=streams | {"doors": doors.assign(door="Front")})
+    assert "such as 'Front'" in str(warned[0].message)
+
+
+@pytest.mark.parametrize("origin", [0, 1.7e9])
+def test_a_causal_stream_ends_at_its_step_and_takes_only_measurements(origin):
+    table = pd.DataFrame(
+        {"run": np.repeat([1, 2], 20), "t": origin + np.tile(np.arange(20) / 10, 2), "y": np.arange(40.0)}
+    )
+    stream = table.assign(x=table.y, room=table.y, **{"Unnamed: 0": range(40)})
+    roles = {"sequence": "run", "time": "t", "target": "y", "causal": True, "training_only": "room"}
+    file = ExperimentFile.model_validate(
+        roles | {"streams": {"s": {"train": stream, "statistics": ["max"], "parts": [1]}}}
+    )
+    dataset = read_own(table.assign(room=table.y), None, file, None).dataset
+    assert dataset.problem.columns.signals == ("s_x_max",)
+    np.testing.assert_array_equal(dataset.train.inputs["s_x_max"], np.arange(40))

@@ -73,8 +73,9 @@ def test_transferring_helps_and_warns_of_test_data_that_is_distributed_otherwise
     walks(3, 100, 1, shift).drop(columns="room").to_csv("test.csv", index=False)
     plain = 'learner = "ridge"\nsteps = 1'
     informed = 'learner = "linear"\nsteps = 50\ntransfer = "linear"\ntransfer_settings.penalty = 1e-3'
-    result = harness.run(experiment(plain, informed, top=TOP + 'training_only = "room"'))
-    assert by_learner()["linear"].score < 0.4 * by_learner()["ridge"].score
+    correcting = informed.replace('learner = "linear"', 'learner = "constant"\nresidual_of = "linear"')
+    result = harness.run(experiment(plain, informed, correcting, top=TOP + 'training_only = "room"'))
+    assert max(by_learner()[name].score for name in ("linear", "constant")) < 0.4 * by_learner()["ridge"].score
     assert ("'room' are distributed differently" in by_learner()["linear"].warning) == bool(shift)
     harness.export(model="model")
     np.testing.assert_allclose(

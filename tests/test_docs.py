@@ -1,13 +1,18 @@
 """The manual's examples run as they are written."""
 
+import re
+import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import typer
 from support import DOCS, candidates, example
 
 import harness
+from harness.cli import app
 
 pytestmark = pytest.mark.usefixtures("without_mlflow")
 
@@ -59,3 +64,37 @@ def test_the_example_of_several_sensors(home):
         )
     Path("example.toml").write_text(example("sensors.md", "toml") + "steps = 10")
     assert harness.run("example.toml").test_score.score < 0.2
+
+
+def test_the_notebook_finds_kaggles_data_and_runs(home, breaths, monkeypatch):
+    import nbclient
+    import nbformat
+
+    shutil.copytree(breaths, home / "input/competitions/ventilator-pressure-prediction")
+    monkeypatch.setenv("KAGGLE_INPUT", str(home / "input"))
+    monkeypatch.setenv("HARNESS_BUDGET", "20s")
+    notebook = nbclient.execute(nbformat.read(DOCS.parent / "notebooks/ventilator.ipynb", 4), cwd=home, timeout=200)
+    assert "input/competitions" in notebook.cells[3].outputs[0].text
+    assert harness.score("submission.csv", breaths / "answers.csv").score < 3
+    assert {path.name for path in home.glob("*.html")} == {"explore.html", "report.html"}
+
+
+PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
+
+
+def test_every_command_in_the_manual_is_one_that_the_program_accepts():
+    lines = [line for page in PAGES for line in re.findall(r"^harness (\w.*)", page.read_text(), re.MULTILINE)]
+    assert len(lines) > 15
+    program = typer.main.get_command(app)
+    for name, *arguments in (shlex.split(line, comments=True) for line in lines):
+        assert program.commands[name].make_context(name, arguments).args == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_in_the_manual_leads_somewhere(page):
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]

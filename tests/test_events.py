@@ -160,6 +160,9 @@ def test_a_sequence_without_events_is_quiet_unless_its_rows_are_blank(pumps):
         (lambda events: events.assign(unit="other"), {}, "no event lies within a recording"),
         (lambda events: events.assign(event=""), {}, "Name the event"),
         (lambda events: events.drop(columns="minute"), {}, "no column 'minute'"),
+        (lambda events: events.assign(unit="007"), {}, "names the sequence '007'"),
+        (lambda events: events.assign(event=np.resize(["on", "On"], len(events))), {}, "Spell each kind one way"),
+        (lambda events: events.assign(stamp="2020-03-02 01:00+02:00"), {"time": "stamp"}, "with a UTC offset"),
         (lambda events: events, {"metric": "logloss"}, "events need event_ap"),
         (lambda events: events, {"causal": True}, "causal cannot be combined with events"),
         (lambda events: events, {"clock": "flow"}, "must hold timestamps"),
@@ -169,6 +172,12 @@ def test_bad_events_are_refused(pumps, change, options, message):
     change(pumps).to_csv("events.csv", index=False)
     with pytest.raises(harness.InputError, match=message):
         harness.run("pumps.toml", **options)
+
+
+def test_a_copy_of_the_labels_among_the_recordings_is_no_input(pumps):
+    train = pd.read_csv("train.csv", dtype={"unit": str}).merge(pumps, how="left").rename(columns={"event": "Event"})
+    file = load_experiment(Path("pumps.toml"), {"events": {"file": pumps[pumps.unit != "new"]}}).file
+    assert read_own(train, None, file, None).task.columns.signals == ("flow", "stamp_hour")
 
 
 def test_events_need_no_listed_trials(pumps):

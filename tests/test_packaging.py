@@ -51,7 +51,11 @@ def test_the_demo_runs_from_an_installed_package(source, tmp_path):
     assert str(site) in call(
         sys.executable, "-c", "from harness.experiment.loading import BUNDLED; print(BUNDLED)", **options
     )
+    if source == "git":  # the same files as the wheel's, which is run in full
+        assert "SIMULATED" in call(site / "bin/harness", "run", "demo", "--dry-run", **options)
+        return
     assert "SIMULATED" in call(
         site / "bin/harness", "run", "demo", "--budget", "30s", "--submission", "out.csv", **options
     )
+    assert call(site / "bin/harness", "explore", "demo", **options).startswith("Wrote")
     assert len(pd.read_csv(tmp_path / "out.csv").dropna()) == 300 * 80

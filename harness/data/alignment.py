@@ -26,12 +26,17 @@ def summarise(
     width: float,
     statistics: Sequence[Statistic] = STATISTICS,
     parts: Sequence[int] = (1,),
+    *,
+    with_end: bool = False,
 ) -> dict[str, np.ndarray]:
     """Each statistic of the samples from each start until `width` later, and of that window's equal parts.
 
-    `time` ascends. Missing samples are skipped, and a window without any gives NaN.
+    `time` ascends. Missing samples are skipped, and a window without any gives NaN. A window holds the samples at its
+    start or, `with_end`, those at its end instead.
     """
-    first, last = (np.searchsorted(time, edge) for edge in _edges(starts, width, parts))
+    # A sample on a border must not cross it by rounding, as 0.3 falls short of 0.2 + 0.1.
+    slack = (1e-9 * width + 4 * np.spacing(np.abs(starts).max(initial=0) + width)) * (1 if with_end else -1)
+    first, last = (np.searchsorted(time, edge + slack) for edge in _edges(starts, width, parts))
     found = statistics_of(np.array(list(signals.values()), dtype=np.float64), first, last, statistics)
     columns = found.reshape(len(signals) * len(statistics) * sum(parts), len(starts))
     return dict(zip(summary_names(signals, statistics, parts), columns, strict=True))
@@ -98,6 +103,5 @@ def _of_block(block: np.ndarray, statistics: Sequence[Statistic]) -> np.ndarray:
 
 def _edges(starts: np.ndarray, width: float, parts: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
     shares = np.array([(number / count, (number + 1) / count) for count in parts for number in range(count)])
-    # A sample on a border must not fall short of it by rounding, as 0.3 does of 0.2 + 0.1.
-    edges = starts + width * shares[:, :, None] - (1e-9 * width + 4 * np.spacing(np.abs(starts)))
+    edges = starts + width * shares[:, :, None]
     return edges[:, 0].ravel(), edges[:, 1].ravel()

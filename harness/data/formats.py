@@ -8,7 +8,7 @@ import lzma
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
@@ -230,7 +230,13 @@ def _read_csv(path: Path, wanted: Wanted) -> Part:
     if len(lines) == layout.lines_before_data < HEADER_SEARCH_ROWS:
         return Part(str(path), 0, dict.fromkeys(places, pa.chunked_array([], pa.string())))
 
-    def read(kept: Iterable[int]) -> pa.Table:
+    def read(kept: Collection[int]) -> pa.Table:
+        try:
+            return parse(kept, None)
+        except pa.ArrowInvalid:
+            return parse(kept, lambda row: "error" if row.text.strip(DELIMITERS + " \r\n") else "skip")
+
+    def parse(kept: Collection[int], on_ragged_row: Callable[[Any], str] | None) -> pa.Table:
         names = [str(place) for place in sorted(kept)]
         with open_stream() as stream:
             return pyarrow.csv.read_csv(
@@ -239,11 +245,12 @@ def _read_csv(path: Path, wanted: Wanted) -> Part:
                     skip_rows=layout.lines_before_data,
                     column_names=[str(place) for place in range(len(header))],
                     block_size=int(np.clip(1000 * len(lines[-1]), 2**20, 2**25)),  # or wide rows make tiny chunks
+                    use_threads=on_ragged_row is None,  # a thread that holds a Python function can abort the exit
                 ),
                 pyarrow.csv.ParseOptions(
                     delimiter=layout.delimiter,
                     newlines_in_values=True,
-                    invalid_row_handler=lambda row: "error" if row.text.strip(DELIMITERS + " \r\n") else "skip",
+                    invalid_row_handler=on_ragged_row,
                 ),
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), include_columns=names),
             )

@@ -98,6 +98,9 @@ class Sequences:
         sequences = self.sequences_of(rows)
         return {name: text.take(sequences) for name, text in self.keys.items()}
 
+    def name_of(self, sequence: int) -> str:
+        return ", ".join(f"{name} {text[sequence].as_py()}" for name, text in self.keys.items()) or "the recording"
+
     def sequences_of(self, rows: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.offsets, rows, side="right") - 1
 
@@ -174,6 +177,14 @@ def held(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     missing[offsets[:-1]] = False
     rows = np.arange(len(values)).reshape(-1, *[1] * (values.ndim - 1))
     return np.take_along_axis(values, np.maximum.accumulate(np.where(missing, 0, rows), axis=0), axis=0)
+
+
+def widest_gap(one: np.ndarray, other: np.ndarray) -> float:
+    """Between the cumulative distributions of two samples: the Kolmogorov-Smirnov distance."""
+    samples = np.sort(one), np.sort(other)
+    points = np.concatenate([values[:: 1 + len(values) // 200] for values in samples])
+    below = [np.searchsorted(values, points, side="right") / len(values) for values in samples]
+    return float(np.abs(below[0] - below[1]).max())
 
 
 def combinations(

@@ -38,7 +38,7 @@ from harness.data.sources import (
     short_names,
     source_files,
 )
-from harness.data.timestamps import AmbiguousDate, are_times, local_seconds, parse_seconds, typed_seconds
+from harness.data.timestamps import ZONED, AmbiguousDate, are_times, local_seconds, parse_seconds, typed_seconds
 from harness.errors import InputError
 from harness.files import atomic
 
@@ -131,6 +131,12 @@ class Table:
             return local_seconds(column) % SECONDS_PER_DAY / 3600
         except BadCell as bad:
             self._fail(name, int(rows[bad.row]), bad.fault, bad.remedy)
+
+    def has_zone(self, name: str) -> bool:
+        """Whether a column of times says how they relate to UTC."""
+        if is_temporal((column := self.cells[name]).type):
+            return bool(getattr(column.type, "tz", None))
+        return bool(pc.any(pc.match_substring_regex(as_text(_sample(column)), ZONED)).as_py())
 
     def kind(self, name: str) -> Kind:
         """What a column is meant to hold. A few bad cells do not change that: `numbers` and `times` refuse them."""

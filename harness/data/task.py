@@ -10,12 +10,13 @@ import pyarrow as pa
 from harness.data.coarsening import coarsened, step_numbers
 from harness.data.dataset import Dataset
 from harness.data.headers import Wanted
+from harness.data.joining import check_clocks
 from harness.data.novelty import new_labels
 from harness.data.reading import Order, Reading, to_sequences, wanted_columns
 from harness.data.schema import Columns, Grid, Problem, TargetKind
 from harness.data.sequences import Sequences
 from harness.data.series import SeriesFile
-from harness.data.streams import aligned, is_silent, read_stream
+from harness.data.streams import aligned, read_stream
 from harness.data.table import Source, read_table, source_files, write_table
 from harness.data.validation import Validation
 from harness.errors import InputError, suggest
@@ -134,10 +135,9 @@ class Task:
         for stream in columns.streams:
             starts = step_numbers(time, stream.width) * stream.width if columns.step else time
             own = read_stream(stream, request.streams[stream.name], columns)
-            # Just past the step's own time, so that a window which closes there includes it.
-            inputs |= (found := aligned(stream, own, data, starts - stream.before * (1 - 1e-6) * stream.width))
-            if is_silent(found):
-                warnings.append(f"{own.path} has nothing at the sequences and times of {table.path}. Do they match?")
+            check_clocks(own, stream.time, table, columns.time)
+            found, doubts = aligned(stream, own, data, starts)
+            inputs, warnings = inputs | found, warnings + doubts
         if columns.made:
             data = replace(data, inputs={name: inputs[name] for name in columns.inputs})
         labels = {name: order.labels(name) for name in (*request.extra, columns.group) if name and name in table}

@@ -42,6 +42,8 @@ CLOCK = (
 DAY_PART = rf"{WEEKDAY}(?P<date>{DATE})|(?P<days>-?\d{{1,9}}) days?"
 MOMENT = rf"(?i)^(?:(?:{DAY_PART})(?:$|,? +|[t_]))?(?:{CLOCK})?$"
 
+ZONED = r"(?i)(:\d\d(?:[.,]\d+)?(?: ?[ap]\.?m\.?)?) ?(?:z|(?:utc|gmt)?[-+]\d\d?(?::?\d\d)?|utc|gmt)$"
+
 # As _plain_dates leaves them. A two-digit year comes first only where it is written as ISO is.
 DATE_FORMATS = (
     *(mark.join(order) for mark in "-/." for order in (("%Y", "%m", "%d"), ("%d", "%m", "%Y"), ("%m", "%d", "%Y"))),
@@ -77,8 +79,7 @@ def local_seconds(column: pa.ChunkedArray) -> np.ndarray:
     """As a clock on the spot showed them: a zone is dropped, not applied."""
     if is_temporal(column.type):
         return typed_seconds(pc.local_timestamp(column) if getattr(column.type, "tz", None) else column)
-    zoned = r"(?i)(:\d\d(?:[.,]\d+)?(?: ?[ap]\.?m\.?)?) ?(?:z|(?:utc|gmt)?[-+]\d\d?(?::?\d\d)?|utc|gmt)$"
-    return parse_seconds(pc.replace_substring_regex(as_text(column), zoned, r"\1", max_replacements=1))
+    return parse_seconds(pc.replace_substring_regex(as_text(column), ZONED, r"\1", max_replacements=1))
 
 
 def parse_seconds(text: pa.ChunkedArray) -> np.ndarray:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
+from harness.data.joining import check_names, loosely
 from harness.data.reading import class_labels, encode, joined_keys, places
 from harness.data.schema import Columns, Events
 from harness.data.sequences import Sequences
@@ -37,11 +38,16 @@ class EventTable:
         names = encode(self.kinds.filter(~np.isnan(self.times)))[0].to_pylist()
         if not 1 <= len(names) <= MOST_KINDS:
             raise InputError(f"{self.table.path} has {len(names)} kinds of event; there must be 1 to {MOST_KINDS}.")
+        spellings: dict[str, str] = {}
+        for name in names:
+            if (other := spellings.setdefault(loosely(name), name)) != name:
+                raise InputError(f"{self.table.path} has the events {other!r} and {name!r}. Spell each kind one way.")
         return tuple(names)
 
     def among(self, sequences: pa.Array, columns: Columns) -> EventList:
         """Those of these sequences that have a time. Their rows are the table's."""
         assert columns.events
+        check_names(self.table, self.sequences, sequences)
         sequence, kind = places(self.sequences, sequences), places(self.kinds, columns.events.names)
         timed = ~np.isnan(self.times)
         remedy = f"Use one of: {', '.join(columns.events.names)}."
@@ -78,6 +84,13 @@ def with_events(data: Sequences, listed: EventTable, columns: Columns) -> tuple[
     warnings = []
     if outside := int((~inside).sum()):
         warnings.append(f"{listed.table.path}: {outside:,} events lie outside what was recorded, and are left out.")
+    unknown, unnamed = places(listed.sequences, names) < 0, places(names, listed.sequences) < 0
+    if unknown.any() and unnamed.any() and columns.events.absent_is_quiet:
+        warnings.append(
+            f"{listed.table.path} names sequences that are not in the training data, and none of "
+            f"{unnamed.sum():,} that "
+            f"are, such as {data.name_of(int(unnamed.argmax()))}. Those are taken to have had no event."
+        )
     events, labelled = events[inside], data.per_row(listed.labelled(names, columns.events))
     target = _target(events, data.offsets, columns.events)
     target[~labelled] = np.nan

@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+from harness.data.reading import encode
 from harness.data.schema import Columns
 from harness.data.sequences import Sequences
 from harness.data.task import Cells
@@ -12,8 +13,10 @@ from harness.events.precision import EventList
 ROW = "row_id"
 
 
-def in_order(events: EventList) -> EventList:
-    return events[np.lexsort((events.kind, events.row))]
+def in_order(events: EventList, data: Sequences) -> EventList:
+    """By their sequences' names, and so the same however the file was read."""
+    rank = encode(next(iter(data.keys.values())))[1][events.sequence] if data.keys else events.sequence
+    return events[np.lexsort((events.kind, events.row, rank))]
 
 
 def event_table(columns: Columns, data: Sequences, events: EventList) -> Cells:

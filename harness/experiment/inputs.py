@@ -1,19 +1,24 @@
 """An experiment's data: a task's files, or the user's own tables with the roles of their columns worked out."""
 
 import dataclasses
+import functools
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from harness.data.clips import in_clips
 from harness.data.dataset import Dataset
+from harness.data.joining import check_clocks
+from harness.data.leaks import leaks
 from harness.data.novelty import novelties
 from harness.data.reading import Order, Reading
-from harness.data.roles import NO_GROUP, Roles, Wishes, infer_roles
+from harness.data.roles import NO_GROUP, Roles, Wishes, infer_roles, words
 from harness.data.schema import TargetKind
 from harness.data.series import parquet_rows
 from harness.data.simulation import is_simulated
+from harness.data.sources import is_frame
 from harness.data.table import FILE_COLUMN, Source, Table, read_table, source_files
 from harness.data.task import Request, Task, sampled
 from harness.data.validation import IN_TIME, Validation
@@ -37,6 +42,10 @@ class Inputs:
     answers: Source | None  # the test data, if it has the targets too
     roles: Roles | None = None  # if they were inferred
     test_left_out: str = ""  # why, if it is
+
+    @functools.cached_property
+    def leaks(self) -> list[str]:
+        return leaks(self.task.columns, self.dataset.train, self.dataset.test)
 
     @property
     def simulated(self) -> bool:
@@ -70,10 +79,15 @@ def read_own(
         wishes = replace(wishes, group=validation.columns[0] if is_group else NO_GROUP)
     elif validation.split in IN_TIME and wishes.group is None:
         wishes = replace(wishes, group=NO_GROUP)
+    if file.events:  # the recordings may have been given a copy of the labels
+        copies = [name for name in order.table.names if words(name) == words(file.target[0])]
+        if {*copies} & {*wishes.inputs}:
+            raise InputError(f"Column {copies[0]!r} names the events, so it cannot be an input. Rename one of the two.")
+        wishes = replace(wishes, ignore=[*wishes.ignore, *copies])
     roles = infer_roles(order, test_table, wishes, target_kind(file, metric))
 
-    def paths(names: list[str]) -> Source:
-        return [folder / Path(name).expanduser() for name in names]
+    def paths(names: Any) -> Source:
+        return names if is_frame(names) else [folder / Path(name).expanduser() for name in names]
 
     streams = {name: paths(section.train) for name, section in file.streams.items()}
     columns, listed = shaped(roles.columns, order, file, streams), None
@@ -81,13 +95,14 @@ def read_own(
     if file.events:
         sources.append(paths(file.events.file))
         listed = EventTable.read(sources[-1], columns, "the events")
+        check_clocks(listed.table, columns.time, order.table, columns.time)
         columns = with_kinds(columns, listed)
     default_metric = DEFAULT_METRICS.get(roles.target_kind, "brier" if file.class_weights else "logloss")
     weights = class_weights(columns, file.class_weights)
     task = Task("own", columns, default_metric, roles.target_kind, class_weights=weights)
     training, tested, answers = task.reading(order, Request(True, validation.columns, streams)), None, None
     if test is not None and test_table is not None:
-        if lacking := [name for name, section in file.streams.items() if not section.test]:
+        if lacking := [name for name, section in file.streams.items() if section.test is None]:
             raise InputError(f"streams.{lacking[0]}.test: there is test data, so name this stream's file for it too.")
         streams = {name: paths(section.test) for name, section in file.streams.items()}
         test_order = Order.of(test_table, columns.keys, columns.time, columns.keep_order)

@@ -20,11 +20,14 @@ _TIME = r"(.*_)?(t|ts|time|times|timestamp|date|datetime|step|seconds?|secs?|ms|
 _SEQUENCE = r"(.*_)?(seq|sequence|series|run|recording|cycle|trial|session|episode|profile|experiment|file)(_.*)?"
 _TARGET = r"y\d*|(.*_)?(target|label|output|class|outcome)(_?\d*)"
 MOST_KEY_PARTS, MOST_KEY_CANDIDATES = 3, 8
+NOT_PROPOSED = ("events", "clock", "streams", "clips", "training_only", "class_weights", "sample")
 
 
 def propose(experiment: Experiment, out: Path) -> str:
     train, test, file = experiment.train, experiment.test, experiment.file
     assert train is not None
+    if later := [key for key in NOT_PROPOSED if getattr(file, key)]:
+        raise InputError(f"init does not write {later[0]}. Leave it out, and add it to the file afterwards.")
     guesses = _guess(train, test, file)
     file = file.model_copy(update=guesses)
     wishes = wishes_of(file, train)

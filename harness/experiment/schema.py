@@ -3,12 +3,14 @@
 import re
 import typing
 from collections.abc import Iterable
+from os import PathLike
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from harness.data.alignment import STATISTICS, Statistic
 from harness.data.schema import TargetKind
+from harness.data.sources import is_frame
 from harness.data.validation import MOST_FOLDS
 from harness.errors import InputError, suggest
 from harness.learners.ensemble import Combination
@@ -41,6 +43,14 @@ def _names(value: Any) -> list[Any]:
     return [str(each) if isinstance(each, int | float) else each for each in values]
 
 
+def _tables(value: Any) -> Any:
+    if is_frame(value):
+        return value
+    if (names := _names(value)) and all(isinstance(name, str | PathLike) for name in names):
+        return names
+    raise ValueError("give a file, or a list of them")
+
+
 def _folds(value: Any) -> int | list[str]:
     if isinstance(value, str) and not re.fullmatch(r"-?\d+", value):
         return [name.strip() for name in value.split(",")]
@@ -54,6 +64,7 @@ def _folds(value: Any) -> int | list[str]:
 Seconds = Annotated[float, BeforeValidator(lambda value: _quantity(value, _SECONDS, "300s, 5m or 2h"))]
 Bytes = Annotated[float, BeforeValidator(lambda value: _quantity(value, _BYTES, "500MB or 4GB"))]
 Names = Annotated[list[str], BeforeValidator(_names)]
+Tables = Annotated[Any, BeforeValidator(_tables)]  # or, from Python, a DataFrame
 Count = Annotated[int, Field(gt=0)]
 Positive = Annotated[float, Field(gt=0)]
 Statistics = Annotated[list[Statistic], Field(min_length=1), AfterValidator(lambda given: list(dict.fromkeys(given)))]
@@ -106,7 +117,7 @@ class SimulateSection(Section):
 
 
 class EventsSection(Section):
-    file: Names = Field(min_length=1)
+    file: Tables
     tolerances: list[Positive] = []
     widen: list[Annotated[int, Field(ge=0, le=10_000)]] = Field([2, 1], min_length=2, max_length=2)
     fade: float = Field(2.0, ge=0, le=2_000)
@@ -115,8 +126,8 @@ class EventsSection(Section):
 
 
 class StreamSection(Section):
-    train: Names = Field(min_length=1)
-    test: Names = []
+    train: Tables
+    test: Tables = None
     time: str | None = None
     signal: Names = []
     statistics: Statistics = list(STATISTICS)

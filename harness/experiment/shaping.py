@@ -32,10 +32,16 @@ def shaped(columns: Columns, order: Order, file: ExperimentFile, streams: dict[s
         tolerances = tuple(events.tolerances or [interval * steps for steps in TOLERANCES])
         settings = Events((), tolerances, (events.widen[0], events.widen[1]), events.fade)
         columns = replace(columns, targets=tuple(file.target), events=settings)
+    no_inputs = [
+        *file.ignore,
+        *file.training_only,
+        *columns.masks,
+        *filter(None, [columns.group, file.id, file.weight]),
+    ]
     for name, section in file.streams.items():
         stream = _stream(name, section, columns, interval, file.causal)
         table = read_stream(stream, streams[name], columns, rest=not (stream.signals or stream.end))
-        columns = replace(columns, streams=(*columns.streams, studied(stream, table, columns)))
+        columns = replace(columns, streams=(*columns.streams, studied(stream, table, columns, no_inputs)))
     names = [*order.table.names, *columns.made]
     if taken := [name for name in columns.made if names.count(name) > 1]:
         raise InputError(f"{order.table.path}: the name {taken[0]!r} is needed for a new input. Rename that column.")

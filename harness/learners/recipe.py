@@ -76,9 +76,9 @@ class Recipe:
         learner = Seeds(learners, self.combine) if self.seeds > 1 else learners[0]
         learner = Selected(learner, self.select, self.select_by) if self.select else learner
         learner = TimeOfDay(learner) if self.time_of_day else learner
+        learner = Residual(learner, self.base.bare(setup, code)) if self.base else learner
         if self.transfer:
             learner = Transferred(learner, self.transfer.bare(setup_to_transfer(setup), code), unlabelled)
-        learner = Residual(learner, self.base.bare(setup, code)) if self.base else learner
         learner = PerGroup(learner, self.grouping) if self.grouping else learner
         learner = PseudoLabels(learner, unlabelled) if self.pseudo_labels else learner
         return Solved(learner, unlabelled if self.solved_labels else None) if unlabelled.solution else learner

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from harness.data.folds import blocks, deal
+from harness.data.sequences import widest_gap
 from harness.features.sets import Layout
 from harness.files import read_json, write_json
 from harness.learners.base import FEWEST_GROUPS, Allowance, Examples, Learner, Output, Setup
@@ -72,7 +73,7 @@ class Transferred(Learner):
         if self.helper.setup.probabilities:  # tiny probabilities differ between any two models
             shift = np.abs(in_training.mean(axis=0) - in_test.mean(axis=0)).sum() / 2
         else:
-            shift = max(map(_widest_gap, in_training.T, in_test.T))
+            shift = max(map(widest_gap, in_training.T, in_test.T))
         if shift > MOST_SHIFT:
             names = ", ".join(map(repr, columns.training_only[:3])) + (" …" if len(columns.training_only) > 3 else "")
             output.warnings.append(
@@ -88,10 +89,3 @@ def _parts(train: Examples, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
         return [(of_row == part, of_row == part) for part in range(PARTS)]
     stretches = blocks(train.scored, train.offsets, PARTS, seed)
     return [(stretches.held_out(part), stretches.hidden(part, train.offsets)) for part in range(PARTS)]
-
-
-def _widest_gap(one: np.ndarray, other: np.ndarray) -> float:
-    """The Kolmogorov-Smirnov distance."""
-    points = np.quantile(one, np.linspace(0, 1, 101))
-    below = (np.searchsorted(np.sort(values), points, side="right") / len(values) for values in (one, other))
-    return float(np.abs(np.subtract(*below)).max())

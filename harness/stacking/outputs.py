@@ -63,7 +63,7 @@ def prediction_table(
     """The names of the rows and their finished predictions, in the order of the file that `data` came from."""
     if peak_distance:
         found = peaks(problem, data, np.flatnonzero(data.scored), problem.finish(prediction), [peak_distance])[0]
-        return event_table(problem.columns, data, in_order(found))
+        return event_table(problem.columns, data, in_order(found, data))
     values = np.full((data.rows, prediction.shape[1]), np.nan if filler is None else filler)
     if problem.columns.known:  # a known start is repeated as it was given
         values = np.column_stack([data.inputs[name] for name in problem.columns.known])
@@ -86,7 +86,7 @@ def out_of_fold_table(results: Results, winner: Winner) -> Cells:
     """One line for each row, or each predicted event, that the score was computed on."""
     problem, train = results.dataset.problem, results.dataset.train
     if (events := results.judged(winner.held_out).events) is not None:
-        table = event_table(problem.columns, train, events := in_order(events))
+        table = event_table(problem.columns, train, events := in_order(events, train))
         return table | {"fold (held out)" if "fold" in table else "fold": results.dataset.folds.of_row[events.row]}
     order = np.argsort(train.file_rows[results.rows])
     rows, outputs = results.rows[order], _outputs(problem, problem.finish(winner.held_out)[order])

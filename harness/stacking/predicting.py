@@ -12,7 +12,7 @@ import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from harness.data.novelty import novelties
-from harness.data.reading import Reading
+from harness.data.reading import Reading, encode
 from harness.data.sources import Source
 from harness.data.task import Cells, Request, Streams
 from harness.events.tables import ROW
@@ -57,6 +57,7 @@ def predict_source(model: Model, folder: Path, source: Source, streams: Streams)
     parts = [first, *side_by_side(chain(second, readings))]
     table: Cells = {name: pa.concat_arrays([pa.array(part.table[name]) for part in parts]) for name in first.table}
     if model.peak_distance and ROW in table:
-        table[ROW] = np.arange(len(table[ROW]))
+        order = np.argsort(encode(table[model.problem.columns.keys[0]])[1], kind="stable")
+        table = {name: values.take(order) for name, values in table.items()} | {ROW: np.arange(len(order))}
     warnings = list(dict.fromkeys(warning for part in parts for warning in part.warnings))
     return Predicted(table, warnings[:MOST_WARNINGS], first.solved_share)

@@ -29,6 +29,7 @@ from harness.sweep.records import Stack, Sweep
 from harness.sweep.results import Entry, Results
 from harness.sweep.runner import Runner, closing_seconds
 from harness.sweep.store import Store
+from harness.sweep.submissions import record_submission
 from harness.tracking.mirror import Mirror, is_mirrored
 
 if TYPE_CHECKING:
@@ -54,6 +55,10 @@ class RunResult:
     @property
     def has_test(self) -> bool:
         return self._results.dataset.test.rows > 0
+
+    @property
+    def home(self) -> Path:
+        return self._results.store.home
 
     @functools.cached_property
     def predictions(self) -> "pd.DataFrame":
@@ -130,7 +135,7 @@ class Launch:
 
     def _brief(self) -> Briefing:
         briefing = brief(self.experiment, self.store, self.data, self.submission, self.started)
-        for warning in briefing.inputs.warnings:
+        for warning in (*briefing.inputs.leaks, *briefing.inputs.warnings):
             warnings.warn(warning, InputWarning, stacklevel=4)
         return briefing
 
@@ -166,6 +171,7 @@ class Launch:
         for line in (briefing.summary(), *((*briefing.roles(), briefing.folds()) if briefing.inputs.roles else ())):
             self.progress.say(line)
         sweep = known or new
+        sweep.leaks = briefing.inputs.leaks
         paths = (experiment.folder, *filter(None, [experiment.path]), *briefing.inputs.files)
         sweep.experiment_folder, *sweep.input_files = (
             os.path.relpath(path.resolve(), self.store.home) for path in paths
@@ -178,9 +184,10 @@ class Launch:
         mark_latest(results, stack)
         if not (self.submission or briefing.inputs.answers is not None):
             return stack, None
-        table = submission_table(results, Winner.of_stack(results, stack))
+        table = submission_table(results, winner := Winner.of_stack(results, stack))
         if self.submission:
             write_table(self.submission, table)
+            record_submission(results, winner, self.submission)
         if (answers := briefing.inputs.answers) is not None:
             try:
                 return stack, score_file(as_frame(table), answers, results.dataset.problem, results.metric, None)

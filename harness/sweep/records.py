@@ -118,6 +118,8 @@ class Sweep:
     scored_folds: int = 0  # lags behind planned_folds while added folds are being fitted
     rounds: int = 0
     origins: dict[str, tuple[str, str]] = field(default_factory=dict)  # the family and stage of a scheduler's trials
+    reached: dict[str, float] = field(default_factory=dict)  # the seconds spent when each trial first had a score
+    leaks: list[str] = field(default_factory=list)  # the warnings about its data that its report repeats
 
 
 @dataclass(frozen=True)
@@ -146,6 +148,20 @@ class Stack:
     scores: Scores
     method_scores: dict[str, float]  # cross-fitted, of every method that was tried
     seconds: float
+    made: float = field(default_factory=time.time)
+
+
+@dataclass(frozen=True)
+class Submission:
+    id: str
+    file: str  # its name, without the folder
+    content: str  # the file's hash
+    winner: str  # a stack or a trial
+    sweep: str
+    data_id: str
+    metric: str
+    score: float  # cross-validated
+    public: float | None = None
     made: float = field(default_factory=time.time)
 
 

@@ -53,6 +53,16 @@ class Entry:
     solved_share: float | None = None
     unsolved_score: float | None = None
 
+    @property
+    def method(self) -> str:
+        """The learner, with what it is wrapped in."""
+        per = f" per {','.join(self.per)}" if self.per else ""
+        return self.learner + per + (f" on {self.residual_of}" if self.residual_of else "")
+
+    @property
+    def title(self) -> str:
+        return f"{self.method}, {self.features} [{self.trial[-8:-4]}]"
+
 
 def _details(scores: Scores) -> dict[str, Any]:
     return {
@@ -157,8 +167,10 @@ class Results:
         return (jobs[self.folds :] or jobs[:1]) if self.dataset.folds.split == "forward" else jobs
 
     def sees_future(self, trial_id: str) -> bool:
-        candidate, inputs = self.trials[trial_id].candidate, self.dataset.problem.columns.inputs
-        return candidate.features.sees_future(inputs) or candidate.recipe.looks_ahead(self.store.code)
+        candidate, columns = self.trials[trial_id].candidate, self.dataset.problem.columns
+        if columns.events or not all(stream.before for stream in columns.streams):
+            return True
+        return candidate.features.sees_future(columns.inputs) or candidate.recipe.looks_ahead(self.store.code)
 
     def solved(self, trial_id: str) -> tuple[np.ndarray, np.ndarray] | None:
         """Which held-out and which test rows the trial solved from their inputs, if any."""

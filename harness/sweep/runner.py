@@ -149,6 +149,7 @@ class Runner(ABC):
         elif self._complete(trial, self.sweep.planned_folds):
             results = Results(self.store, [self.sweep], folds=self.sweep.planned_folds)
             entry = results.entry(trial)
+            self.sweep.reached.setdefault(trial.id, self.clock.spent())
             detail = entry.reason if entry.score is None else f"{entry.metric} {entry.score:#.4g}"
             self._say(f"{trial.id} {entry.status}: {detail}" + (f"\nWarning: {entry.warning}" if entry.warning else ""))
         else:

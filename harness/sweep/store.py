@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from harness.errors import HarnessError, InputError, suggest
 from harness.files import check_format, discard, read_json, write_json
-from harness.sweep.records import JobResult, Stack, Status, Sweep, Trial, job_name, read_record, status_of
+from harness.sweep.records import JobResult, Stack, Status, Submission, Sweep, Trial, job_name, read_record, status_of
 
 FORMAT = 1
 
@@ -80,6 +80,17 @@ class Store:
         """The latest last."""
         found = (read_record(Stack, path) for path in self.stacks.glob("stack-*/stack.json"))
         return sorted(found, key=lambda stack: stack.made)
+
+    def submissions(self) -> list[Submission]:
+        """The latest last."""
+        found = (read_record(Submission, path) for path in self.root.glob("submissions/submission-*.json"))
+        return sorted(found, key=lambda submission: submission.made)
+
+    def save_submission(self, submission: Submission) -> None:
+        write_json(self.root / "submissions" / f"{submission.id}.json", asdict(submission))
+
+    def report(self, sweep: str) -> Path:
+        return self.sweep_folder(sweep) / "report.html"
 
     def select(self, names: Sequence[str]) -> list[Sweep]:
         """The sweeps with these names or beginnings of names, the latest last. With no names, the latest alone."""

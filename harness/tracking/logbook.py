@@ -42,7 +42,9 @@ class Logbook:
 
         def run_of(view: RunView, tags: dict[str, str]) -> Run:
             tags = identity | tags | {"harness.run": view.name, "mlflow.source.name": "harness"}
-            return runs.get(view.name) or self.client.create_run(experiment_id, _ms(view.started), tags, view.name)
+            return runs.get(view.name) or self.client.create_run(
+                experiment_id, _ms(view.started), tags, view.title or view.name
+            )
 
         parent = run_of(views[0], {})
         for view in views[1:]:
@@ -73,10 +75,12 @@ class Logbook:
             params=[Param(key, value) for key, value in view.params.items() if key not in run.data.params],
             tags=[RunTag(key, value) for key, value in view.tags.items()],
         )
-        with tempfile.TemporaryDirectory() as scratch:
-            for folder, destination in view.artifacts(Path(scratch)):
-                if files_under(folder):
-                    self.client.log_artifacts(run_id, str(folder), destination)
+        if run.data.tags.get("harness.files") != view.files:  # models are not sent again for a changed tag
+            with tempfile.TemporaryDirectory() as scratch:
+                for folder, destination in view.artifacts(Path(scratch)):
+                    if files_under(folder):
+                        self.client.log_artifacts(run_id, str(folder), destination)
+            self.client.set_tag(run_id, "harness.files", view.files)
         if view.status == "RUNNING":
             self.client.update_run(run_id, "RUNNING")
         else:

@@ -4,6 +4,7 @@ Each line on that process's input asks for an update; the end of its input asks 
 """
 
 import contextlib
+import importlib
 import os
 import subprocess
 import sys
@@ -88,6 +89,7 @@ def _serve(parent: int, home: str, names: list[str]) -> int:
     lock = FileLock(store.root / "mlflow.lock")
     with lock:
         logbook = Logbook(store, tracking_uri)
+    importlib.import_module("matplotlib.figure")  # now, and not when the last update is being waited for
     while True:
         last = not os.read(0, 1 << 16)
         try:

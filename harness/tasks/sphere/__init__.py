@@ -50,6 +50,8 @@ class Sphere(Task):
             if not isinstance(entry, str | os.PathLike):
                 raise InputError("The sphere task reads folders of raw sensor files, not a DataFrame.")
             folder = Path(entry).expanduser()
+            if (folder / "test").is_dir() and (folder / "train").is_dir():
+                raise InputError(f"{folder} holds both parts of the data. Name one, such as {folder / 'test'}.")
             inner = [each for each in folder.glob("[!.]*") if each.is_dir()]
             own = (
                 [folder] if (folder / "meta.json").exists() else sorted(inner, key=lambda each: (len(each.name), each))

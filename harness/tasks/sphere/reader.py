@@ -57,7 +57,8 @@ def read_recording(folder: Path, *, labelled: bool) -> Sequences:
     target, rooms = (
         (_targets(folder, len(rows)), _rooms(folder, seconds)) if labelled else (np.empty((len(rows), 0)), None)
     )
-    name = str(int(folder.name)) if folder.name.isdecimal() else folder.name
+    name = folder.name if folder.name not in ("", "..") else folder.resolve().name
+    name = str(int(name)) if name.isdecimal() else name
     named = pa.array(rows).cast(pa.string()), {KEY: pa.array([name])}
     scored = ~np.isnan(target.sum(axis=1))
     return Sequences(inputs, np.array([0, len(rows)]), *named, rows, scored, np.zeros(1, int), target, None, rooms)

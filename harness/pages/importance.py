@@ -1,0 +1,113 @@
+"""Which features the best trial leans on: how much its held-out loss rises when one is shuffled."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from harness.data.sequences import Sequences, map_array, steps_of
+from harness.features.sets import Context
+from harness.files import read_json
+from harness.learners.base import Examples, Setup
+from harness.learners.recipe import checked_prediction
+from harness.pages.charts import BLUE, Chart, Series
+from harness.pages.mistakes import row_losses
+from harness.pages.page import Section
+from harness.sweep.identity import features_key
+from harness.sweep.results import Entry, Results
+
+SECONDS, MOST_CELLS, MOST_ROWS, FEWEST_ROWS = 2.5, 60_000_000, 20_000, 150
+WINDOW, SHOWN = 256, 20
+
+
+def importance(results: Results, entry: Entry) -> Section:
+    title = "Feature importance"
+    try:
+        names, rises, rows = _rises(results, entry)
+    except Exception as error:  # a user's learner may fail in any way, and the rest of the report still stands
+        return Section(title, points=[f"It could not be measured for {entry.trial}: {error}"])
+    order = np.argsort(-rises, kind="stable")[:SHOWN]
+    bars = Series("", 100 * rises[order], [names[each] for each in order], "bars", BLUE)
+    about = (
+        f"The rise in the loss of {entry.title} on {rows:,} held-out rows, when one of its {len(names):,} features is "
+        "shuffled. Features that repeat each other hide each other's worth; `harness run … --ablate` drops whole "
+        "groups."
+    )
+    return Section(
+        title, about, [Chart("The features that matter most", [bars], "% more loss", sideways=True, wide=True)]
+    )
+
+
+def _rises(results: Results, entry: Entry) -> tuple[list[str], np.ndarray, int]:
+    dataset, store, random = results.dataset, results.store, np.random.default_rng(0)
+    problem, candidate, job = dataset.problem, results.trials[entry.trial].candidate, store.job(entry.trial, 0)
+    features, columns = candidate.features, problem.columns
+    solution, held_out = features.solution(len(columns.outputs), store.code), dataset.held_out_rows(1)
+    a_row = read_json(job / "result.json")["predict_seconds"] / (len(held_out) + dataset.test.scored.sum())
+    width = len(features.formulas) + 10
+    wanted = int(np.clip(min(SECONDS / (a_row * width + 1e-9), MOST_CELLS / width**2), FEWEST_ROWS, MOST_ROWS))
+    rows, offsets = _windows(dataset.train, held_out, wanted, random)
+
+    sample = dataset.train.at(rows, offsets)
+    sample = replace(sample, scored=sample.scored & np.isin(rows, held_out))
+    matrix = _features(results, entry, rows)
+    copies = matrix.shape[1] + 1
+    shuffled = np.tile(matrix, (copies, 1, 1))
+    for column in range(matrix.shape[1]):
+        shuffled[column + 1, :, column] = random.permutation(matrix[:, column])
+    repeated = Sequences.join([sample] * copies)
+    examples = Examples.of(repeated, shuffled.reshape(-1, matrix.shape[1]), columns, solution)
+    learner = candidate.recipe.build(
+        replace(Setup.of(problem, features, results.metric.loss, 1), device="cpu"), store.code, examples
+    )
+    finished = problem.finish(checked_prediction(learner, examples, job / "model", len(columns.outputs)))
+    losses = (
+        row_losses(dataset, results.metric, repeated.target[repeated.scored], finished).reshape(copies, -1).mean(axis=1)
+    )
+
+    solved = (
+        [*features.solver.load(store.code).hints, *(f"solved {name}" for name in columns.outputs)]
+        if features.solver
+        else []
+    )
+    own = [f"your feature {number + 1}" for number in range(copies - 1 - len(features.formulas) - len(solved))]
+    return (
+        [*map(_readable, features.formulas), *own, *solved],
+        losses[1:] / max(losses[0], 1e-12) - 1,
+        int(sample.scored.sum()),
+    )
+
+
+def _windows(
+    train: Sequences, held_out: np.ndarray, wanted: int, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Stretches around some held-out rows (near events, if there are any), with about so many rows in all."""
+    if train.events is not None and (eventful := held_out[train.target[held_out, -1] < 0.5]).size:
+        held_out = eventful
+    length, centres = min(WINDOW, wanted), random.choice(held_out, min(len(held_out), wanted), replace=False)
+    sequences = train.sequences_of(centres)
+    first, last = train.offsets[sequences], train.offsets[sequences + 1]
+    starts = first + (centres - first) // length * length
+    kept = np.sort(np.unique(starts, return_index=True)[1])
+    lengths = np.minimum(last - starts, length)[kept]
+    count = int(np.searchsorted(np.cumsum(lengths), wanted)) + 1
+    offsets = np.cumsum([0, *lengths[:count]])
+    return np.repeat(starts[kept][:count], lengths[:count]) + steps_of(offsets), offsets
+
+
+def _features(results: Results, entry: Entry, rows: np.ndarray) -> np.ndarray:
+    """From the cache or, if that is gone, from the whole sequences that hold these rows."""
+    store, train, features = results.store, results.dataset.train, results.trials[entry.trial].candidate.features
+    if (cached := store.features(features_key(results.latest.data_id, features)) / "matrix.npy").exists():
+        return map_array(cached)[rows]
+    sequences = np.unique(train.sequences_of(rows))
+    lengths = np.diff(train.offsets)[sequences]
+    whole = np.repeat(train.offsets[sequences], lengths) + steps_of(offsets := np.cumsum([0, *lengths]))
+    context = Context(store.code, read_json(store.job(entry.trial, 0) / "fitted.json"))
+    return features.matrix(train.at(whole, offsets), results.dataset.problem.columns.time, context)[
+        np.searchsorted(whole, rows)
+    ]
+
+
+def _readable(formula: str) -> str:
+    return re.sub(r"""col\((['"])(.*?)\1\)""", r"\2", formula)
