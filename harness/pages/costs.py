@@ -49,7 +49,7 @@ def budget(standings: Standings) -> Section:
         for entry in lost
     ]
     about = (
-        f"{spent:.0f} s of wall clock are spent. {len(lost) or 'None'} of the {len(results.trials)} trials gave no "
+        f"{spent:.0f} s of wall clock are spent, and {len(standings.trials)} of {len(results.trials)} trials have a "
         "score."
     )
     return Section(

@@ -153,7 +153,7 @@ class _Data:
         else:
             named = zip(columns.targets[:MOST_HISTOGRAMS], target.T, strict=False)
             charts = [histogram(f"{name}, on scored rows", {"": values}, name) for name, values in named]
-        return Section("Target", charts=[*charts, self._scored_by_step()])
+        return Section("Target", charts=charts if self.train.scored.all() else [*charts, self._scored_by_step()])
 
     def _scored_by_step(self) -> Chart:
         rows = self.rows["training"]
@@ -215,7 +215,7 @@ class _Data:
             low, high = (
                 (None, None) if name in self.columns.categories else (np.fmin.reduce(values), np.fmax.reduce(values))
             )
-            missing = [f"{share:.1%}" if share else "" for share in self.missing[name]]
+            missing = [f"{share:.1%}" if share else "none" for share in self.missing[name]]
             shift = [number(self.shifts[name], ".2f")] if self.shifts else []
             rows.append(
                 [name, number(low, ".5g"), number(high, ".5g"), *missing, *shift, f"{1 - shares[name].min():.0%}"]

@@ -16,6 +16,7 @@ _AXIS = {
     "zeroline": False,
     "linecolor": "#c8ced6",
     "exponentformat": "power",
+    "minexponent": 7,
 }
 _LAYOUT = {
     "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#3a414a"},
@@ -101,13 +102,20 @@ def _chart(chart: Chart) -> Figure:
     )
     x_axis = _AXIS | {"title": {"text": _short(chart.x_title, 70)}, "anchor": f"y{panels}"}
     layout: Figure = {"xaxis": x_axis | (_label_axis(x_labels) if x_labels else scale if chart.sideways else {})}
-    heights = np.array([max(230, 15 * len(chart.y_labels)), *[75] * (panels - 1)])
+    heights = np.array([max(230, 15 * len(chart.y_labels)), *[85] * (panels - 1)])
     tops = 1 - np.cumsum([0, *heights]) / heights.sum()
     for panel, title in enumerate(chart.y_titles):
-        axis = _AXIS | {"domain": [max(tops[panel + 1] + 0.03 * (panel < panels - 1), 0), tops[panel]]}
+        axis = _AXIS | {"domain": [max(tops[panel + 1] + 24 / heights.sum() * (panel < panels - 1), 0), tops[panel]]}
         if panel:  # a low panel has no room for a name on its side
-            note = {"text": _short(title), "xref": "paper", "x": 0, "yref": "paper", "y": tops[panel], "yanchor": "top"}
-            layout.setdefault("annotations", []).append(note | {"showarrow": False, "bgcolor": "#ffffffcc"})
+            note = {
+                "text": _short(title),
+                "xref": "paper",
+                "x": 0,
+                "yref": "paper",
+                "y": tops[panel],
+                "yanchor": "bottom",
+            }
+            layout.setdefault("annotations", []).append(note | {"showarrow": False})
             axis["nticks"] = 4
         else:
             axis |= {"title": {"text": _short(title, 36)}}

@@ -40,18 +40,22 @@ def sequence_chart(
     time, x_title = (time - time[0], f"{columns.time}, from the start") if time[0] > EPOCH else (time, columns.time)
     truth, series, labels = np.where(train.scored[rows, None], train.target[rows], np.nan), [], []
     if columns.events:
-        titles = ["probability"]
+        # With no prediction to show, the events are drawn over the first signal.
+        titles, top = ["probability"], np.array([0.0, 1.0])
+        if predicted is None and signals:
+            top = train.inputs[signals[0]][rows]
+            series.append(Series("", *envelope(time, top), colour=GREY))
+            titles, signals = [signals[0]], signals[1:]
         for kind, name in enumerate(columns.events.names[: len(PALETTE)]):
             assert train.events is not None
             own = train.events[
                 (train.events[:, 1] == kind) & (train.events[:, 0] >= rows.start) & (train.events[:, 0] < rows.stop)
             ]
             at = time[own[:, 0].astype(int) - rows.start]
-            x, y = np.repeat(at, 3), np.tile([0, 1, np.nan], len(at))
+            x, y = np.repeat(at, 3), np.tile([np.fmin.reduce(top), np.fmax.reduce(top), np.nan], len(at))
             series.append(Series(f"true {name}", x, y, "line" if predicted is None else "dashes", PALETTE[kind]))
             if predicted is not None:
                 series.append(Series(f"predicted {name}", *envelope(time, predicted[:, kind]), colour=PALETTE[kind]))
-        titles = titles if predicted is not None else [columns.targets[0]]
     elif problem.has_classes:
         titles, every = [""], slice(None, None, 1 + len(time) // 2000)
         shown = {"true": truth} | ({} if predicted is None else {"predicted": predicted})

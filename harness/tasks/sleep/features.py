@@ -42,7 +42,7 @@ FEATURE_SETS = {
     "stillness": {name: text for each in QUIET.items() for name, text in _runs(*each, (0, 2, 5)).items()}
     | _runs("active", f"1 - {BOUT}", [4])
     | _sides("bout", BOUT, (4, 12, 40, 120)),
-    "contrasts": _sides("change", CHANGE, (2, 4, 8), change=False)
-    | _sides("change", CHANGE, (16, 40, 100, 300))
+    "contrasts": _sides("restless", CHANGE, (2, 4, 8), change=False)
+    | _sides("restless", CHANGE, (16, 40, 100, 300))
     | _sides("quiet", "(anglez_change_mean < 0.5)", (10, 30, 80, 240)),
 }
