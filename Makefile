@@ -6,6 +6,7 @@ BIN := $(VENV)/bin
 
 demo: install
 	$(BIN)/harness run demo --submission submission.csv
+	$(BIN)/harness report --out report.html
 
 test: install
 	$(BIN)/python -m pytest

@@ -83,7 +83,8 @@ PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
 
 
 def test_every_command_in_the_manual_is_one_that_the_program_accepts():
-    lines = [line for page in PAGES for line in re.findall(r"^harness (\w.*)", page.read_text(), re.MULTILINE)]
+    blocks = [block for page in PAGES for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)]
+    lines = re.findall(r"^harness (.*)", "".join(blocks), re.MULTILINE)
     assert len(lines) > 15
     program = typer.main.get_command(app)
     for name, *arguments in (shlex.split(line, comments=True) for line in lines):

@@ -31,7 +31,8 @@ def browse(port, trial):
         tab.page.wait_for_function("[...document.images].some(image => image.naturalWidth == 700)")
         tab.page.goto(f"{address}/{trial.info.run_id}/model-metrics")
         tab.page.locator(".js-plotly-plot .js-line").first.wait_for(state="attached")
-        assert (tab.errors, tab.outside) == ([], [])
+        # Chromium now and then gives this notice of a delayed layout, and MLflow logs it as an error.
+        assert [each for each in tab.errors if "ResizeObserver loop" not in each] == tab.outside == []
 
 
 def test_mlflow_holds_the_sweep_and_its_ui_serves_it_from_a_copied_home(home, breaths, tmp_path):
@@ -80,10 +81,11 @@ def test_mlflow_holds_the_sweep_and_its_ui_serves_it_from_a_copied_home(home, br
         sockets = [each for process in ui.survivors() for each in process.net_connections()]
         assert {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
         assert "Choose another" in cli("ui", "--port", port, expect=2).stderr
-        if shutil.which("chromium"):
-            browse(port, trial)
-        ui.process.kill()
-        wait_for(lambda: not ui.survivors(), 10)
+        try:
+            browse(port, trial)  # last, since it skips where there is no browser
+        finally:
+            ui.process.kill()
+            wait_for(lambda: not ui.survivors(), 10)
 
 
 def test_a_named_server_gets_the_runs_and_one_that_is_down_loses_nothing(home, breaths, tmp_path):

@@ -127,7 +127,12 @@ def _for_events(dataset: Dataset) -> list[Family]:
     reach = max(problem.columns.events.tolerances) / (problem.interval or 1)
     shared = {"features": "auto", "time_of_day": bool(problem.columns.clock)}
     trees = {"num_leaves": 4, "learning_rate": 0.1, "min_data_in_leaf": 30, "max_bin": 63, "lambda_l2": 5.0, "bags": 4}
-    net = REGULARISED | {"input_dropout": 0.5, "weight_decay": 1.0, "width": 32, "window": int(min(max(32 * reach, 64), 4096))}
+    net = REGULARISED | {
+        "input_dropout": 0.5,
+        "weight_decay": 1.0,
+        "width": 32,
+        "window": int(min(max(32 * reach, 64), 4096)),
+    }
     net |= {"stride": int(min(max(reach / 4, 1), 32))}
     space: Space = {"num_leaves": (2, 64), "feature_fraction": (0.1, 1.0), "lambda_l2": (0.5, 200.0)}
     families = [

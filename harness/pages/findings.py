@@ -41,7 +41,7 @@ def report_page(results: Results, stack: Stack) -> Page:
         *(each for sweep in results.sweeps for each in sweep.leaks),
         *(each.warning for each in standings.entries),
     ]
-    title = f"What {results.latest.experiment} found"
+    title = f"Results of {results.latest.experiment}"
     return Page(
         title,
         results.describe(),

@@ -19,7 +19,8 @@ def save_picture(chart: Chart, path: Path) -> None:
         for number, series in enumerate(each for each in chart.series if each.panel == 0):
             colour = series.colour or PALETTE[number % len(PALETTE)]
             axes.plot(series.x, series.y, _STYLES.get(series.kind, "-"), color=colour, label=series.name)
-        if sum(bool(series.name) for series in chart.series) > 1:
-            axes.legend(loc="upper right", frameon=False)
+        named = dict(zip(*reversed(axes.get_legend_handles_labels()), strict=True))
+        if len(named) > 1:
+            axes.legend(named.values(), named, loc="upper right", frameon=False)
         path.parent.mkdir(parents=True, exist_ok=True)
         figure.savefig(path)

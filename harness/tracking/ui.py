@@ -14,6 +14,7 @@ from harness.tracking import database
 from harness.tracking.mirror import URI_VARIABLE, Mirror, is_mirrored
 
 HOST = "127.0.0.1"
+START = "#/experiments?workflowType=machine_learning"  # it would open on its pages for language models
 
 
 def serve(store: Store, port: int, progress: Progress) -> None:
@@ -32,7 +33,7 @@ def serve(store: Store, port: int, progress: Progress) -> None:
 
     environment = child_environment() | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     environment.pop(URI_VARIABLE, None)
-    progress.say(f"MLflow is starting at http://{HOST}:{port} (Ctrl-C stops it).")
+    progress.say(f"MLflow is starting at http://{HOST}:{port}/{START} (Ctrl-C stops it).")
     command = [*python_module("harness.tracking.ui"), str(os.getpid()), str(port), database.artifact_root(store)]
     server = subprocess.Popen(command, cwd=store.home, env=environment, start_new_session=True)
     try:
@@ -49,6 +50,7 @@ def _supervise(parent: int, port: str, artifacts: str) -> int:
     options = {
         "--backend-store-uri": database.URI,
         "--default-artifact-root": artifacts,
+        "--app-name": "harness",
         "--host": HOST,
         "--port": port,
     }
