@@ -64,11 +64,12 @@ def budget(standings: Standings) -> Section:
 
 
 def curves_of(results: Results, trial: str) -> dict[str, list[dict[int, float]]]:
-    """Each kind of loss, with one curve for each fold: that of its last part, and of that part's first model."""
+    """Each kind of loss, with one curve for each fold: that of its first model, helpers aside."""
     found: dict[str, list[dict[int, float]]] = {}
     for folder in results.job_folders(trial)[: min(results.folds, MOST_LINES)]:
         curves = read_json(folder / "curves.json")
         own = [name for name in curves if not name.startswith(("base/", "transfer-", "teacher/"))]
+        own.sort(key=lambda name: "pooled/" in name)  # which gets little time, and predicts few rows
         for kind, name in {name.rpartition("/")[2]: name for name in reversed(own)}.items():
             found.setdefault(kind, []).append(dict(curves[name]))
     return found

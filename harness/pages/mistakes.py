@@ -91,5 +91,5 @@ def examples(standings: Standings) -> Section:
         f" Long sequences are cut into stretches of {length:,} steps." if np.diff(train.offsets).max() > length else ""
     )
     return Section(
-        "Typical and worst sequences", f"The two in the middle by their loss, and the two with the most.{cut}", charts
+        "Typical and worst", f"The two in the middle by their loss, and the two with the most.{cut}", charts
     )
