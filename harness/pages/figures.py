@@ -95,7 +95,10 @@ def _chart(chart: Chart) -> Figure:
         traces.append(trace | {"showlegend": series.name not in seen, "legendgroup": trace["name"]})
         seen.add(series.name)
 
-    panels, scale = len(chart.y_titles), {"type": "log"} if chart.logarithmic else {}
+    panels, scale = (
+        len(chart.y_titles),
+        {"type": "log", "tickformat": "~g", "minorloglabels": "complete", "nticks": 6} if chart.logarithmic else {},
+    )
     x_labels, y_labels = (
         [label for series in chart.series if _are_labels(values := getattr(series, side)) for label in values]
         for side in "xy"

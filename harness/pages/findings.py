@@ -70,6 +70,13 @@ def _advice(standings: Standings) -> list[str]:
             "timed_out": "raise --budget",
         }
         advice.append(f"Some trials gave no score: {'; '.join(remedies[status] for status in sorted(statuses))}.")
+    if not standings.is_tied(next(entry for entry in standings.entries if entry.learner == "stack")):
+        advice.append(
+            "The stack scores worse than the best trial. Its score is cross-fitted, while that trial's is the "
+            "best of many "
+            f"and so flattered. More folds settle it; `harness export --trial {best.trial} --model DIR` takes the "
+            "trial alone."
+        )
     if len(tied := [entry for entry in standings.trials if standings.is_tied(entry)]) > 1:
         quickest = min(tied, key=lambda entry: entry.predict_seconds or 0)
         advice.append(

@@ -90,6 +90,4 @@ def examples(standings: Standings) -> Section:
     cut = (
         f" Long sequences are cut into stretches of {length:,} steps." if np.diff(train.offsets).max() > length else ""
     )
-    return Section(
-        "Typical and worst", f"The two in the middle by their loss, and the two with the most.{cut}", charts
-    )
+    return Section("Typical and worst", f"The two in the middle by their loss, and the two with the most.{cut}", charts)
