@@ -165,7 +165,14 @@ def attach(
     store = Store(home)
     with _disk_errors(store.root):
         attached = attach_score(store, submission, public)
-    _wait_for(Mirror(store, [attached.sweep], _tracking(tracking_uri)), quiet)
+    _wait_for(
+        Mirror(
+            store,
+            sorted({each.sweep for each in store.submissions() if each.content == attached.content}),
+            _tracking(tracking_uri),
+        ),
+        quiet,
+    )
     return attached
 
 

@@ -17,6 +17,7 @@ from harness.metrics import Metric
 from harness.pages.bootstrap import Bootstrap
 from harness.pages.explore import find_grid
 from harness.pages.importance import importance
+from harness.pages.outcomes import classes
 from harness.pages.standings import Standings
 from harness.sweep.results import open_results
 from harness.sweep.store import Store
@@ -49,7 +50,7 @@ def test_a_test_sequence_is_recognised_under_another_name_and_at_another_time(se
     train, test = table(20, seed, 50), table(6, seed + 10)
     assert leaks(train, test) == []
     start = 50 * seed + 5 * seed
-    test.loc[test.run == 4, ["x", "junk"]] = train[["x", "junk"]][start : start + 30].to_numpy()
+    test.loc[(test.run == 4) & (test.t < 16), ["x", "junk"]] = train[["x", "junk"]][start : start + 16].to_numpy()
     (warning,) = leaks(train, test)
     assert warning.startswith("1 of the 6 test sequences, such as run 4,")
 
@@ -63,6 +64,30 @@ def test_switches_that_match_by_chance_are_no_shared_sequences():
 def test_a_column_that_gives_the_target_away_is_named(leak):
     (warning,) = leaks(table(40).assign(later=lambda each: leak(each.y)))
     assert warning.startswith("'later' alone gives away 'y'")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_input_that_only_names_the_place_gives_nothing_away(seed):
+    random, many, one = np.random.default_rng(seed), table(40, seed, 100), table(1, seed, 4000)
+    assert leaks(many.assign(y=random.normal(size=40)[many.run], age=random.normal(size=40)[many.run])) == []
+    bouts = random.choice(["sit", "walk"], 40)[one.t // 100]
+    assert leaks(one.assign(y=bouts, battery=100 - np.cumsum(random.random(4000)))) == []
+
+
+def test_a_rare_class_is_given_away_by_a_flag_or_by_a_blank():
+    train = table(100, steps=500).assign(y=lambda each: np.where(each.x > 3, "fault", "fine"), x=lambda each: each.junk)
+    found = leaks(train.assign(alarm=train.y == "fault", code=np.where(train.y == "fault", "E1", "")))
+    assert [warning.split()[0] for warning in found] == ["'alarm'", "'code'"]
+
+
+def test_the_report_weighs_rows_as_the_score_does(home):
+    train = table(30).assign(y=lambda each: np.where((each.x > 0) == (each.t % 2 == 0), "up", "down"))
+    train.assign(w=np.where(train.t % 2, 1e-4, 1)).to_csv("train.csv", index=False)
+    top = TOP.replace('test = "test.csv"', 'weight = "w"')
+    stack = harness.run(experiment('learner = "linear"\nsteps = 30', top=top)).stack
+    confusion, calibration = classes(Standings(open_results(Store("."), []), stack)).charts
+    assert confusion.shade.diagonal().min() > 0.95
+    assert calibration.series[-1].y[0] < 0.05
 
 
 def test_so_is_one_that_gives_the_class_away_and_run_says_so(home):
@@ -160,3 +185,10 @@ def test_one_short_recording_with_a_dead_sensor_and_only_a_baseline_has_pages(ho
         warnings.simplefilter("error")
         assert "the recording" in harness.explore(path).read_text(encoding="utf-8")
         assert "Nothing beats a baseline" in harness.report(quiet=True).read_text(encoding="utf-8")
+
+
+def test_several_targets_and_own_features_are_named_in_the_report(recordings):
+    Path("own.py").write_text("def squares(chunk):\n    return {'x squared': chunk.inputs['x'] ** 2}")
+    harness.run(experiment(trees(20, "raw+own:squares"), top='task = "mine:MOTOR"\ndata = "."\nfolds = 2'))
+    page = harness.report(quiet=True).read_text(encoding="utf-8")
+    assert [each for each in ("By target", "predicted heat", "x squared") if each not in page] == []

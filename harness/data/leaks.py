@@ -6,6 +6,7 @@ from harness.data.schema import Columns
 from harness.data.sequences import Sequences
 
 HASHED_COLUMNS, SAMPLE_ROWS, FEWEST_DIFFERENT = 12, 5_000, 20
+FEWEST_ON_A_LINE = 10  # values, for a straight line through them to mean something
 GIVEN_AWAY = 0.05  # the share of a target's spread that an input leaves unexplained
 SPARE_BITS = 10  # beyond those that tell all stretches apart, so that a chance match has odds of 1 in 1,000
 _ODD = np.uint64(0x9E3779B97F4A7C15)
@@ -20,9 +21,9 @@ def leaks(columns: Columns, train: Sequences, test: Sequences) -> list[str]:
             "data step for step. If they are the same recordings, the test score will be too good."
         )
     for name, shares in unexplained(columns, train).items() if not columns.events else ():
-        if shares.min() < GIVEN_AWAY:
+        if (shares < GIVEN_AWAY).any():
             found.append(
-                f"{name!r} alone gives away {columns.targets[shares.argmin()]!r}. If it is worked out from the "
+                f"{name!r} alone gives away {columns.targets[np.nanargmin(shares)]!r}. If it is worked out from the "
                 "target, or will not be known when you predict, leave it out with --ignore."
             )
     return found
@@ -31,36 +32,50 @@ def leaks(columns: Columns, train: Sequences, test: Sequences) -> list[str]:
 def unexplained(columns: Columns, train: Sequences) -> dict[str, np.ndarray]:
     """For each input, the share of each target's spread that is left among rows where the input is alike.
 
-    Classes count as one target. It is 1 for an input that says nothing of it, or if there is too little to tell.
+    Classes count as one target. It is 1 for an input that says nothing of it, and NaN if there is too little to tell.
     """
-    random, scored = np.random.default_rng(0), np.flatnonzero(train.validated)
-    if columns.events:  # as many rows near an event as far from any
-        quiet = train.target[scored, -1] == 1
-        scored = np.concatenate([scored[~quiet], random.permutation(scored[quiet])[: (~quiet).sum()]])
-    rows = random.choice(scored, min(len(scored), SAMPLE_ROWS), replace=False)
-    target = train.target[rows].astype(np.float64)
-    joint = len(columns.outputs) > len(columns.targets) or (target.shape[1] > 1 and np.allclose(target.sum(axis=1), 1))
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(train.validated))
+    first = train.target[rows[:SAMPLE_ROWS]]
+    joint = len(columns.outputs) > len(columns.targets) or (first.shape[1] > 1 and np.allclose(first.sum(axis=1), 1))
+    if joint:  # as many of each class, or a rare one would go unseen
+        likeliest = train.target.argmax(axis=1)[rows]
+        kept = (np.flatnonzero(likeliest == code)[: SAMPLE_ROWS // first.shape[1]] for code in range(first.shape[1]))
+        rows = np.random.default_rng(1).permutation(rows[np.concatenate(list(kept))])
+    rows = rows[:SAMPLE_ROWS]
+    target, groups = train.target[rows].astype(np.float64), train.groups[train.sequences_of(rows)]
+    few_groups = len(np.unique(groups)) < FEWEST_DIFFERENT
 
-    def spread(values: np.ndarray) -> np.ndarray:
-        gaps = np.abs(np.diff(values, axis=0))
-        return gaps.sum(axis=1, keepdims=True) if joint else gaps
+    def gaps(chosen: np.ndarray) -> np.ndarray:
+        each = np.abs(np.diff(target[chosen], axis=0))
+        return each.sum(axis=1, keepdims=True) if joint else each
+
+    def left(x: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        order, by_chance = chosen[np.argsort(x[chosen], kind="stable")], gaps(chosen)
+        # Rows of one place are alike in everything, so an input that only names the place proves nothing by them.
+        apart = np.diff(groups[order]) != 0
+        if few_groups:
+            apart |= np.abs(np.diff(train.file_rows[rows[order]])) > train.file_rows[rows].max() / FEWEST_DIFFERENT
+        share = gaps(order)[apart].sum(axis=0) / apart.sum() / (by_chance.sum(axis=0) / len(by_chance))
+        enough = apart.sum() * np.count_nonzero(by_chance, axis=0) >= FEWEST_DIFFERENT * max(len(by_chance), 1)
+        return np.where(enough, share, np.nan)
 
     shares = {}
     for name in (*columns.constants, *columns.signals):
         x = train.inputs[name][rows].astype(np.float64)
-        x, y = x[~np.isnan(x)], target[~np.isnan(x)]
-        by_chance = spread(y)
+        known = np.flatnonzero(~np.isnan(x))
         with np.errstate(all="ignore"):
-            share = spread(y[np.argsort(x, kind="stable")]).sum(axis=0) / by_chance.sum(axis=0)
-            if not joint and len(x) > 1:  # on few rows, neighbours are too far apart to show even a straight line
-                x, y = x - x.mean(), y - y.mean(axis=0)
+            share = left(x, known)
+            if len(known) < len(x):  # that it is missing may be what tells
+                share = np.fmin(share, left(x, np.arange(len(x))))
+            if not joint and len(np.unique(x[known])) >= FEWEST_ON_A_LINE:
+                x, y = x[known] - x[known].mean(), target[known] - target[known].mean(axis=0)
                 share = np.fmin(share, np.sqrt(np.maximum(1 - (x @ y) ** 2 / (x @ x) / (y * y).sum(axis=0), 0)))
-        shares[name] = np.where(np.count_nonzero(by_chance, axis=0) >= FEWEST_DIFFERENT, np.fmin(share, 1), 1)
+        shares[name] = np.minimum(share, 1)
     return shares
 
 
 def shared_sequences(columns: Columns, train: Sequences, test: Sequences) -> np.ndarray:
-    """The test sequences of which the first half or more occurs somewhere in the training data."""
+    """The test sequences whose opening, a quarter to a half of their length, occurs somewhere in the training data."""
     if not (test.rows and (steps := train.intervals(columns.time)).size):
         return np.arange(0)
     known, new = (_row_hashes(columns, data, float(np.median(steps[:10_000]))) for data in (train, test))
@@ -68,7 +83,7 @@ def shared_sequences(columns: Columns, train: Sequences, test: Sequences) -> np.
     bits = -np.log2(np.square(counts / counts.sum()).sum())  # that a change of value tells
     changes = np.cumsum(np.append(0, new[1:] != new[:-1]))
     # From each one's second row, whose time step is known. Lengths are powers of two, so that few are searched for.
-    starts, lengths = test.offsets[:-1] + 1, 2 ** np.log2(np.maximum(np.diff(test.offsets) - 1, 1)).astype(int)
+    starts, lengths = test.offsets[:-1] + 1, 2 ** np.log2(np.maximum(np.diff(test.offsets) // 2, 1)).astype(int)
     told = bits * (
         1 + changes[starts + lengths - 1 - (np.diff(test.offsets) == 1)] - changes[np.minimum(starts, test.rows - 1)]
     )

@@ -72,7 +72,8 @@ def histogram(title: str, samples: dict[str, np.ndarray], x_title: str) -> Chart
     everything = np.concatenate([*samples.values(), [0.0][len(samples) :]]).astype(np.float64)
     centres, series = np.unique(everything), []
     if len(centres) > BINS:
-        centres = np.linspace(float(np.quantile(everything, 0.001)), float(np.quantile(everything, 0.999)), BINS)
+        low, high = np.quantile(everything, [0.001, 0.999])
+        centres = np.linspace(low, high, BINS) if low < high else np.linspace(centres[0], centres[-1], BINS)
     for (name, values), colour in zip(samples.items(), PALETTE, strict=False):
         counts = np.bincount(np.searchsorted((centres[1:] + centres[:-1]) / 2, values), minlength=len(centres))
         x = [f"{centre:.6g}" for centre in centres] if len(centres) <= 6 else centres

@@ -34,7 +34,8 @@ def budget(standings: Standings) -> Section:
     )
 
     seconds: dict[bool, Counter[str]] = {True: Counter(), False: Counter()}
-    for entry in standings.entries:
+    ended = [entry for entry in standings.entries if entry.status != "pending"]
+    for entry in ended:
         seconds[entry.score is not None][entry.method] += entry.seconds  # type: ignore[assignment]
     bars = [
         Series(
@@ -43,7 +44,7 @@ def budget(standings: Standings) -> Section:
         for name, own, colour in (("finished", seconds[True], BLUE), ("lost", seconds[False], RED))
         if own
     ]
-    lost = [entry for entry in standings.entries if entry.score is None]
+    lost = [entry for entry in ended if entry.score is None]
     failures = [
         [entry.trial, entry.status.replace("_", " "), f"{entry.seconds:.1f}", entry.reason.strip()[:400]]
         for entry in lost

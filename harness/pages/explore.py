@@ -8,7 +8,7 @@ import numpy as np
 from harness.data.dataset import Dataset
 from harness.data.leaks import unexplained
 from harness.data.schema import Grid
-from harness.data.sequences import widest_gap
+from harness.data.sequences import Sequences, widest_gap
 from harness.events.labels import true_events
 from harness.pages.charts import BLUE, Chart, Heatmap, Series, histogram
 from harness.pages.page import Page, Section, Table, number
@@ -18,6 +18,7 @@ from harness.sweep.briefing import Briefing
 SAMPLE_ROWS, SAMPLE_CELLS = 100_000, 6_000_000
 SEQUENCES, MOST_STEPS, MOST_HISTOGRAMS, MOST_CLASSES = 4, 10_000, 8, 30
 SHIFTED = 0.2  # the widest gap between two cumulative distributions, above which it is pointed out
+GAP = 5
 FEWEST_LEVELS, MOST_LEVELS = 8, 20_000
 
 
@@ -70,6 +71,8 @@ class _Data:
         most = min(SAMPLE_ROWS, SAMPLE_CELLS // max(len(self.inputs), 1))
         self.rows = {name: _sample(np.arange(part.rows), most) for name, part in self.parts.items()}
         self.scored = _sample(np.flatnonzero(self.train.validated), SAMPLE_ROWS)
+        self.shares = unexplained(self.columns, self.train)
+        self.steps = {name: _steps(part, self.columns.time) for name, part in self.parts.items()}
         self.signals = telling_signals(self.dataset)
 
     def values(self, name: str) -> dict[str, np.ndarray]:
@@ -89,11 +92,23 @@ class _Data:
             shifts[name] = widest_gap(one, other) if len(one) and len(other) else float(len(one) + len(other) > 0)
         return shifts
 
+    def _by_chance(self, name: str) -> float:
+        """The gap that samples of these sizes pass once in a hundred times."""
+        sizes = (len(part) if name in self.columns.constants else part.rows for part in self.parts.values())
+        return 1.63 * sum(1 / size for size in sizes) ** 0.5
+
     def findings(self, clean: bool) -> list[str]:
         found = []
-        if clean:
-            tested = ", and no test sequence repeats the training data" if len(self.parts) > 1 else ""
-            found.append(f"No input gives the target away{tested}.")
+        if clean and not self.columns.events and not all(np.isnan(each).all() for each in self.shares.values()):
+            found.append("No input was found to give the target away.")
+        if clean and len(self.parts) > 1:
+            found.append("No test sequence opens with an exact copy of training data.")
+        for part, steps in self.steps.items():
+            if len(steps) and (gaps := np.count_nonzero(steps > GAP * np.median(steps))):
+                found.append(
+                    f"The {part} data has {gaps:,} gaps of over {GAP} usual steps; the longest is "
+                    f"{steps.max():.6g} in {self.columns.time}."
+                )
         for column, name in enumerate(() if self.dataset.problem.has_classes else self.columns.targets[:10]):
             if grid := self.dataset.problem.grid or find_grid(self.train.target[self.scored, column]):
                 rounded = " Predictions are rounded to it." if self.dataset.problem.grid else ""
@@ -108,7 +123,8 @@ class _Data:
         else:
             found.append("No input has a missing value.")
         if shifted := sorted(
-            (name for name, gap in self.shifts.items() if gap > SHIFTED), key=lambda name: -self.shifts[name]
+            (name for name, gap in self.shifts.items() if gap > max(SHIFTED, self._by_chance(name))),
+            key=lambda name: -self.shifts[name],
         ):
             more = f" and {len(shifted) - 5:,} more" if len(shifted) > 5 else ""
             found.append(
@@ -116,7 +132,7 @@ class _Data:
                 "may not tell how a model does there."
             )
         elif self.shifts:
-            found.append("Every input is distributed much alike in the training and the test data.")
+            found.append("No input is clearly distributed differently in the training and the test data.")
         return found
 
     def samples(self) -> Section:
@@ -199,16 +215,13 @@ class _Data:
 
     def shapes(self) -> Section:
         lengths = {name: np.diff(part.offsets).astype(float) for name, part in self.parts.items()}
-        steps = {name: _sample(part.intervals(self.columns.time), SAMPLE_ROWS) for name, part in self.parts.items()}
-        steps = {name: values.astype(np.float32) for name, values in steps.items()}  # without the noise of subtracting
-        charts = [
-            histogram("Lengths", lengths, "steps in a sequence"),
-            histogram("Step sizes", steps, self.columns.time),
-        ]
+        steps = {name: _sample(values, SAMPLE_ROWS) for name, values in self.steps.items() if len(values)}
+        charts = [histogram("Lengths", lengths, "steps in a sequence")]
+        charts += [histogram("Step sizes", steps, self.columns.time)] if steps else []
         return Section("Lengths and steps", charts=charts)
 
     def comparison(self) -> Section:
-        shares, rows = unexplained(self.columns, self.train), []
+        rows = []
         order = sorted(self.inputs, key=lambda name: -self.shifts.get(name, 0))
         for name in order:
             values = self.train.inputs[name]
@@ -218,7 +231,14 @@ class _Data:
             missing = [f"{share:.1%}" if share else "none" for share in self.missing[name]]
             shift = [number(self.shifts[name], ".2f")] if self.shifts else []
             rows.append(
-                [name, number(low, ".5g"), number(high, ".5g"), *missing, *shift, f"{1 - shares[name].min():.0%}"]
+                [
+                    name,
+                    number(low, ".5g"),
+                    number(high, ".5g"),
+                    *missing,
+                    *shift,
+                    number(1 - np.fmin.reduce(self.shares[name]), ".0%"),
+                ]
             )
         header = [
             "Input",
@@ -251,6 +271,12 @@ class _Data:
             name,
             ("%",),
         )
+
+
+def _steps(data: Sequences, time: str) -> np.ndarray:
+    """Without the noise of subtracting large times."""
+    noise = 8 * np.spacing(np.abs(data.inputs[time]).max() + 1e-9)
+    return np.round(data.intervals(time), -int(np.ceil(np.log10(noise))))
 
 
 def _sample(values: np.ndarray, most: int) -> np.ndarray:

@@ -1,14 +1,13 @@
 """The page about what a sweep found."""
 
 from harness.pages import costs, mistakes, outcomes
+from harness.pages.advice import advice
 from harness.pages.charts import GREY, ORANGE, Chart, Series
 from harness.pages.importance import importance
 from harness.pages.page import Page, Section, Table, number
 from harness.pages.standings import Standings
 from harness.sweep.records import Stack
 from harness.sweep.results import Results
-
-UNEVEN = 1.5  # times the overall error, above which a group is pointed out
 
 
 def report_page(results: Results, stack: Stack) -> Page:
@@ -26,7 +25,7 @@ def report_page(results: Results, stack: Stack) -> Page:
     outcome = outcomes.events if problem.columns.events else outcomes.classes if problem.has_classes else None
     sections = [
         standings.leaderboard(),
-        Section("What to try next", points=_advice(standings)),
+        Section("What to try next", points=list(advice(standings))),
         standings.grid(),
         standings.stacking(),
         *([outcome(standings)] if outcome else []),
@@ -37,7 +36,12 @@ def report_page(results: Results, stack: Stack) -> Page:
         costs.budget(standings),
         _submissions(standings),
     ]
+    unfinished = [sweep.name for sweep in results.sweeps if sweep.state in ("running", "interrupted")]
     warnings = [
+        *(
+            f"Sweep {name} has not finished. Unless it is still running, the same command goes on with it."
+            for name in unfinished
+        ),
         *(each for sweep in results.sweeps for each in sweep.leaks),
         *(each.warning for each in standings.entries),
     ]
@@ -50,56 +54,6 @@ def report_page(results: Results, stack: Stack) -> Page:
         list(dict.fromkeys(filter(None, warnings))),
         sections,
     )
-
-
-def _advice(standings: Standings) -> list[str]:
-    results, scores, best, advice = standings.results, standings.stack.scores, standings.trials[0], []
-    if standings.family(best) == "baseline":
-        advice.append(
-            "Nothing beats a baseline. Check with `harness explore` that the inputs can tell the target at all."
-        )
-    if results.folds < results.latest.fold_count:
-        advice.append(
-            f"Only {results.folds} of {results.latest.fold_count} folds are scored. A larger --budget adds the "
-            "others, and narrows the intervals."
-        )
-    if statuses := {entry.status for entry in standings.entries} & {"failed", "out_of_memory", "timed_out"}:
-        remedies = {
-            "failed": "see why under Time and failures",
-            "out_of_memory": "raise --memory",
-            "timed_out": "raise --budget",
-        }
-        advice.append(f"Some trials gave no score: {'; '.join(remedies[status] for status in sorted(statuses))}.")
-    if not standings.is_tied(next(entry for entry in standings.entries if entry.learner == "stack")):
-        advice.append(
-            "The stack scores worse than the best trial. Its score is cross-fitted, while that trial's is the "
-            "best of many "
-            f"and so flattered. More folds settle it; `harness export --trial {best.trial} --model DIR` takes the "
-            "trial alone."
-        )
-    if len(tied := [entry for entry in standings.trials if standings.is_tied(entry)]) > 1:
-        quickest = min(tied, key=lambda entry: entry.predict_seconds or 0)
-        advice.append(
-            f"{len(tied)} trials tie with the best. The quickest of them to predict: `harness export --trial "
-            f"{quickest.trial} --model DIR`."
-        )
-    if standings.family(best) == "deep":
-        advice.append(
-            "A net leads, and nets often gain from time. The same command with a larger --budget builds on this sweep."
-        )
-    elif standings.family(best) == "tabular":
-        advice.append(
-            "A tabular learner leads, so features count most. Add formulas, and test them with --ablate "
-            f"{best.learner}."
-        )
-    if len(scores.by_group) > 1 and not results.metric.greater_is_better:
-        worst = max(scores.by_group, key=scores.by_group.__getitem__)
-        if scores.by_group[worst] > UNEVEN * scores.overall > 0:
-            advice.append(
-                f"{worst} has {scores.by_group[worst] / scores.overall:.1f} times the overall error. More data of "
-                "that kind, or a model of its own (`per`), may help most."
-            )
-    return advice
 
 
 def _submissions(standings: Standings) -> Section:

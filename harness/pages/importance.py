@@ -5,8 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from harness.data.schema import weights_of
 from harness.data.sequences import Sequences, map_array, steps_of
 from harness.features.sets import Context
+from harness.features.transforms import Chunk
 from harness.files import read_json
 from harness.learners.base import Examples, Setup
 from harness.learners.recipe import checked_prediction
@@ -61,16 +63,16 @@ def _rises(results: Results, entry: Entry) -> tuple[list[str], np.ndarray, int]:
         replace(Setup.of(problem, features, results.metric.loss, 1), device="cpu"), store.code, examples
     )
     finished = problem.finish(checked_prediction(learner, examples, job / "model", len(columns.outputs)))
-    losses = (
-        row_losses(dataset, results.metric, repeated.target[repeated.scored], finished).reshape(copies, -1).mean(axis=1)
-    )
+    by_row = row_losses(dataset, results.metric, repeated.target[repeated.scored], finished).reshape(copies, -1)
+    losses = np.average(by_row, 1, weights_of(sample.weight, sample.scored))
 
     solved = (
         [*features.solver.load(store.code).hints, *(f"solved {name}" for name in columns.outputs)]
         if features.solver
         else []
     )
-    own = [f"your feature {number + 1}" for number in range(copies - 1 - len(features.formulas) - len(solved))]
+    chunk = Chunk({name: values.astype(float) for name, values in sample.inputs.items()}, offsets, columns.time)
+    own = [name for plugin in features.functions for name in plugin.load(store.code)(chunk)]
     return (
         [*map(_readable, features.formulas), *own, *solved],
         losses[1:] / max(losses[0], 1e-12) - 1,

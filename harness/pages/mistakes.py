@@ -1,5 +1,7 @@
 """Sections on where the winner's held-out predictions go wrong."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from harness.data.dataset import Dataset
@@ -11,7 +13,7 @@ from harness.pages.sequences import sequence_chart, telling_signals
 from harness.pages.standings import Standings
 from harness.sweep.results import Results
 
-STEP_BINS, SCATTERED = 40, 1500
+STEP_BINS, SCATTERED, MOST_TARGETS = 40, 1500, 30
 STRETCH, EVENT_STRETCH = 400, 16  # steps; and for events, times the largest tolerance
 
 
@@ -33,7 +35,7 @@ def breakdown(standings: Standings) -> Section:
     if not results.dataset.problem.columns.events:
         charts.append(_by_step(results, standings.judged))
     if not results.dataset.problem.has_classes:
-        charts.append(fit_chart(results, standings.winner.held_out))
+        charts += _by_target(results, standings.winner.held_out)
     return Section("Errors", "Of the stack, on rows that it was not fitted on.", charts)
 
 
@@ -46,13 +48,30 @@ def _by_step(results: Results, judged: Judged) -> Chart:
     return Chart("By step", [bars], "step in the sequence", (results.metric.name,))
 
 
-def fit_chart(results: Results, held_out: np.ndarray) -> Chart:
-    """For numbers: the first target's predictions against its truth."""
+def _by_target(results: Results, held_out: np.ndarray) -> list[Chart]:
+    """Each one's score, and the fit of the worst few."""
+    problem, finished = results.dataset.problem, results.dataset.problem.finish(held_out)
+    if len(names := problem.columns.targets) == 1:
+        return [fit_chart(results, held_out)]
+    scores = [
+        replace(problem, target_scale=(scale,)).score(
+            results.metric, results.truth[:, [n]], finished[:, [n]], results.weight
+        )
+        for n, scale in enumerate(problem.target_scale)
+    ]
+    worst = np.argsort([-results.metric.rank(score) for score in scores])[:MOST_TARGETS]
+    bars = Series("", [scores[n] for n in worst], [names[n] for n in worst], "bars", BLUE)
+    chart = Chart("By target", [bars], f"{results.metric.name}, in deviations of the target", sideways=True)
+    return [chart, *(fit_chart(results, held_out, column) for column in worst[:3])]
+
+
+def fit_chart(results: Results, held_out: np.ndarray, column: int = 0) -> Chart:
+    """For numbers: a target's predictions against its truth."""
     name, rows = (
-        results.dataset.problem.columns.targets[0],
+        results.dataset.problem.columns.targets[column],
         np.random.default_rng(0).integers(len(held_out), size=min(len(held_out), SCATTERED)),
     )
-    truth, predicted = results.truth[rows, 0], results.dataset.problem.finish(held_out[rows])[:, 0]
+    truth, predicted = results.truth[rows, column], results.dataset.problem.finish(held_out[rows])[:, column]
     ends = [truth.min(), truth.max()]
     series = [
         Series("", truth, predicted, "points", f"{BLUE}77", sizes=[4] * len(rows)),
@@ -66,10 +85,12 @@ def examples(standings: Standings) -> Section:
     train, events = dataset.train, dataset.problem.columns.events
     finished = dataset.problem.finish(standings.winner.held_out)
     length = int(EVENT_STRETCH * max(events.tolerances) / (dataset.problem.interval or 1)) + 1 if events else STRETCH
+    length = min(length, max(len(results.rows) // 6, 20)) if len(train) < 4 else length
     sequences = train.sequences_of(results.rows)
     starts = results.rows - (results.rows - train.offsets[sequences]) % length
     starts, stretch = np.unique(starts, return_inverse=True)
-    losses = np.bincount(stretch, row_losses(dataset, results.metric, results.truth, finished)) / np.bincount(stretch)
+    weights, by_row = results.row_weights, row_losses(dataset, results.metric, results.truth, finished)
+    losses = np.bincount(stretch, by_row * weights) / np.bincount(stretch, weights)
     eligible = np.bincount(stretch) >= np.median(np.bincount(stretch)) / 2  # a few rows are easily the worst
     if events and (eventful := eligible & (np.bincount(stretch, results.truth[:, -1] < 0.5) > 0)).any():
         eligible = eventful
@@ -84,10 +105,11 @@ def examples(standings: Standings) -> Section:
         predicted = np.full((rows.stop - rows.start, finished.shape[1]), np.nan)
         predicted[results.rows[own] - rows.start] = finished[own]
         title = f"{label}: {train.name_of(sequence)}" + (f" ({names[codes[rows.start]]})" if len(names) > 1 else "")
+        title += f", from step {rows.start - train.offsets[sequence]:,}" if rows.start > train.offsets[sequence] else ""
         if score := number(standings.judged.score(own, None), "#.3g"):
             title += f", {results.metric.name} {score}"
         charts.append(sequence_chart(title, dataset, rows, signals, predicted))
     cut = (
         f" Long sequences are cut into stretches of {length:,} steps." if np.diff(train.offsets).max() > length else ""
     )
-    return Section("Typical and worst", f"The two in the middle by their loss, and the two with the most.{cut}", charts)
+    return Section("Typical and worst", f"Those in the middle by their loss, and those with the most.{cut}", charts)

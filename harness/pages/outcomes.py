@@ -18,7 +18,9 @@ MOST_LINES, SHOWN_PER_EVENT = 30, 3
 def classes(standings: Standings) -> Section:
     results = standings.results
     truth, chosen = results.truth, standings.winner.held_out.argmax(axis=1)
-    confusion = np.array([np.bincount(chosen, shares, truth.shape[1]) for shares in truth.T])  # true x predicted
+    confusion = np.array(
+        [np.bincount(chosen, shares * results.row_weights, truth.shape[1]) for shares in truth.T]
+    )  # true x predicted
     common = np.sort(np.argsort(-confusion.sum(axis=1), kind="stable")[:MOST_CLASSES])
     shares = (confusion / np.maximum(confusion.sum(axis=1, keepdims=True), 1e-9))[np.ix_(common, common)]
     names = [class_names(results.dataset.problem.columns)[each] for each in common]
@@ -39,8 +41,9 @@ def calibration(results: Results, held_out: np.ndarray) -> Chart:
         results.truth[every, kinds].ravel(),
     )
     bins = np.minimum(chances * BINS, BINS - 1).astype(int)
-    counts = np.bincount(bins)
-    said, were = (np.bincount(bins, each)[counts > 0] / counts[counts > 0] for each in (chances, truth))
+    counts, weights = np.bincount(bins), np.repeat(results.row_weights[every], len(bins) // len(results.rows[every]))
+    total = np.bincount(bins, weights)[counts > 0]
+    said, were = (np.bincount(bins, each * weights)[counts > 0] / total for each in (chances, truth))
     points = Series("", said, were, "points", BLUE, notes=[f"{count:,} predictions" for count in counts[counts > 0]])
     series = [Series("", [0, 1], [0, 1], "dashes", GREY), Series("", said, were, "line", BLUE), points]
     return Chart(

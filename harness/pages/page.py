@@ -1,6 +1,7 @@
 """A page of sections, as one HTML file that needs nothing else and can request nothing."""
 
 import importlib.resources
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,6 +45,7 @@ class Page:
         sections = [each for each in self.sections if each.charts or each.tables or each.points]
         return templates.get_template("page.html").render(
             page=self,
+            commands=re.compile("`(harness [^`]*)`"),
             sections=sections,
             figures=[figure(chart) for section in sections for chart in section.charts],
             plotly=(importlib.resources.files("plotly") / "package_data/plotly.min.js").read_text(encoding="utf-8"),

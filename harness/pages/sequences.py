@@ -24,7 +24,8 @@ def telling_signals(dataset: Dataset) -> list[str]:
         return list(columns.signals)
     shares, origins, chosen = unexplained(columns, dataset.train), columns.origins(), dict[str, str]()
     for name in sorted(
-        columns.signals, key=lambda name: shares[name].mean() + np.isnan(dataset.train.inputs[name][::50]).mean()
+        columns.signals,
+        key=lambda name: np.fmin(shares[name], 1).mean() + np.isnan(dataset.train.inputs[name][::50]).mean(),
     ):
         if name != columns.hour:
             chosen.setdefault(origins.get(name, name.partition("_")[0]), name)  # one of each source

@@ -181,9 +181,12 @@ class Standings:
         methods = Series("", list(stack.method_scores.values()), list(stack.method_scores), "points", ORANGE)
         charts.append(Chart("Each method, cross-fitted", [methods], self.axis, sideways=True))
         gain = self.compared("It", stack.id, "the best trial", self.trials[0].trial)
-        return Section(
-            "The stack", f"The method is {stack.method}, with {len(members)} of the trials. {gain}", charts, tables
-        )
+        about = f"The method is {stack.method}, with {len(members)} of the trials. {gain}"
+        if stack.method == "single":
+            about = (
+                f"No combination beats {members[0]} alone. The stack's score also pays for having chosen that trial."
+            )
+        return Section("The stack", about, charts, tables)
 
 
 def _range(estimate: Estimate, style: str) -> str:

@@ -115,6 +115,10 @@ class Results:
     def weight(self) -> Weight:
         return weights_of(self.dataset.train.weight, self.rows)
 
+    @property
+    def row_weights(self) -> np.ndarray:
+        return np.ones(len(self.rows)) if self.weight is None else self.weight
+
     @functools.cached_property
     def parts(self) -> np.ndarray:
         """For cross-fitting: the folds; with only one of them scored, a split of that one by group or else by time."""

@@ -34,5 +34,6 @@ def attach_score(store: Store, name: str | Path, public: float) -> Submission:
         raise InputError(
             f"{name} is no submission of {store.home}, or has been edited. Its submissions: {latest or 'none'}."
         )
-    store.save_submission(attached := replace(matches[-1], public=public))
+    for each in matches:  # equal files score equally, whichever stacks they came from
+        store.save_submission(attached := replace(each, public=public))
     return attached
