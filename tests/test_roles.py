@@ -209,3 +209,10 @@ def test_init_proposes_a_file_that_run_accepts(home, capsys):
     assert "with each cell in one fold" in capsys.readouterr().out
     with pytest.raises(InputError, match="exists"):
         harness.init("data.csv", out="work/mine.toml")
+
+
+def test_labels_that_differ_only_in_spelling_get_a_warning():
+    table = base_table()
+    assert read(table).warnings == []
+    (warning,) = read(table.assign(mode=table["mode"].mask(table.index == 3, "A"))).warnings
+    assert "has both 'A' and 'a'" in warning

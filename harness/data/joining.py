@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,6 +14,15 @@ from harness.errors import InputError
 def loosely(text: str) -> str:
     """Without what a spreadsheet or a typist may change: letter case, leading zeros and a decimal point."""
     return re.sub(r"(?<!\d)0+(?=\d)|(?<=\d)\.0+(?!\d)", "", unicodedata.normalize("NFKC", text).casefold())
+
+
+def lookalikes(labels: Iterable[str]) -> tuple[str, str] | None:
+    """Two that may be one label, spelt in two ways."""
+    spellings: dict[str, str] = {}
+    for label in labels:
+        if (other := spellings.setdefault(loosely(label).rstrip("."), label)) != label:
+            return other, label
+    return None
 
 
 def shown(name: str) -> str:

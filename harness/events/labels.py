@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from harness.data.joining import check_names, loosely
+from harness.data.joining import check_names, lookalikes
 from harness.data.reading import class_labels, encode, joined_keys, places
 from harness.data.schema import Columns, Events
 from harness.data.sequences import Sequences
@@ -38,10 +38,8 @@ class EventTable:
         names = encode(self.kinds.filter(~np.isnan(self.times)))[0].to_pylist()
         if not 1 <= len(names) <= MOST_KINDS:
             raise InputError(f"{self.table.path} has {len(names)} kinds of event; there must be 1 to {MOST_KINDS}.")
-        spellings: dict[str, str] = {}
-        for name in names:
-            if (other := spellings.setdefault(loosely(name), name)) != name:
-                raise InputError(f"{self.table.path} has the events {other!r} and {name!r}. Spell each kind one way.")
+        if pair := lookalikes(names):
+            raise InputError(f"{self.table.path} has the events {pair[0]!r} and {pair[1]!r}. Spell each kind one way.")
         return tuple(names)
 
     def among(self, sequences: pa.Array, columns: Columns) -> EventList:

@@ -10,7 +10,7 @@ import numpy as np
 
 from harness.data.clips import in_clips
 from harness.data.dataset import Dataset
-from harness.data.joining import check_clocks
+from harness.data.joining import check_clocks, lookalikes
 from harness.data.leaks import leaks
 from harness.data.novelty import novelties
 from harness.data.reading import Order, Reading
@@ -109,6 +109,10 @@ def read_own(
         tested, sources = task.reading(test_order, Request(False, (), streams)), [*sources, test, *streams.values()]
         answers = test if not file.events and all(name in test_table for name in columns.targets) else None
     dataset, warnings = _dataset(task, training, tested, listed, file)
+    for name, labels in (*columns.categories.items(), (columns.targets[0], columns.classes)):
+        if pair := lookalikes(labels):
+            both = f"{order.table.path}: {name!r} has both {pair[0]!r} and {pair[1]!r}, which count as two labels."
+            warnings.append(f"{both} If they are one, spell it one way.")
     return Inputs(task, dataset, [path for each in sources for path in source_files(each)], warnings, answers, roles)
 
 
