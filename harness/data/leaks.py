@@ -12,7 +12,8 @@ SPARE_BITS = 10  # beyond those that tell all stretches apart, so that a chance 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
-def leaks(columns: Columns, train: Sequences, test: Sequences) -> list[str]:
+def leaks(columns: Columns, train: Sequences, test: Sequences, left: dict[str, np.ndarray]) -> list[str]:
+    """`left` is what each input leaves `unexplained`."""
     found = []
     if len(shared := shared_sequences(columns, train, test)):
         example = test.name_of(int(shared[0]))
@@ -20,7 +21,7 @@ def leaks(columns: Columns, train: Sequences, test: Sequences) -> list[str]:
             f"{len(shared):,} of the {len(test):,} test sequences, such as {example}, repeat inputs of the training "
             "data step for step. If they are the same recordings, the test score will be too good."
         )
-    for name, shares in unexplained(columns, train).items() if not columns.events else ():
+    for name, shares in left.items() if not columns.events else ():
         if (shares < GIVEN_AWAY).any():
             found.append(
                 f"{name!r} alone gives away {columns.targets[np.nanargmin(shares)]!r}. If it is worked out from the "

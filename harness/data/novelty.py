@@ -25,7 +25,7 @@ def new_labels(columns: Columns, table: Table) -> Iterator[str]:
 def novelties(problem: Problem, reading: Reading) -> list[str]:
     found = list(_of_values(problem, reading))
     more = [f"{reading.origin}: so do {len(found) - MOST_SHOWN} more inputs."] if len(found) > MOST_SHOWN else []
-    return [*reading.warnings, *found[:MOST_SHOWN], *more, *_of_pace(problem, reading)]
+    return [*found[:MOST_SHOWN], *more, *reading.warnings, *_of_pace(problem, reading)]
 
 
 def _of_values(problem: Problem, reading: Reading) -> Iterator[str]:

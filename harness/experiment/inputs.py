@@ -11,7 +11,7 @@ import numpy as np
 from harness.data.clips import in_clips
 from harness.data.dataset import Dataset
 from harness.data.joining import check_clocks, lookalikes
-from harness.data.leaks import leaks
+from harness.data.leaks import leaks, unexplained
 from harness.data.novelty import novelties
 from harness.data.reading import Order, Reading
 from harness.data.roles import NO_GROUP, Roles, Wishes, infer_roles, words
@@ -44,8 +44,12 @@ class Inputs:
     test_left_out: str = ""  # why, if it is
 
     @functools.cached_property
+    def unexplained(self) -> dict[str, np.ndarray]:
+        return unexplained(self.task.columns, self.dataset.train)
+
+    @functools.cached_property
     def leaks(self) -> list[str]:
-        return leaks(self.task.columns, self.dataset.train, self.dataset.test)
+        return leaks(self.task.columns, self.dataset.train, self.dataset.test, self.unexplained)
 
     @property
     def simulated(self) -> bool:

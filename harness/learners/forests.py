@@ -14,7 +14,7 @@ from harness.metrics import mean_loss
 
 FILE = "forest.npz"
 BATCH = 4  # trees for each thread between two looks at the clock, all on one cut
-MOST_ROWS = 100_000  # for one batch
+MOST_ROWS, CURVE_ROWS = 100_000, 500  # for one batch, and for the learning curve
 SECONDS_A_ROW, SECONDS_A_VALUE = 2e-7, 4e-8  # for one tree to predict, and to be saved and loaded
 
 
@@ -45,7 +45,9 @@ class _Forest(Learner):
         most, target = allowance.steps or settings.trees, train.target[train.scored]
         centre, spread = (0, 1) if self.setup.probabilities else (target.mean(axis=0), target.std(axis=0) + 1e-300)
         trees: list[dict[str, np.ndarray]] = []
-        took = 0.0
+        watched = random.choice(np.flatnonzero(train.scored), CURVE_ROWS)
+        sample, truth = train.features(watched), (train.target[watched] - centre) / spread
+        total, took = np.zeros(truth.shape), 0.0
         while not trees or (len(trees) < most and allowance.left() > took):
             left, seed = allowance.left(), int(random.integers(2**31))
             data = train.cut(int(random.integers(2**31)))
@@ -65,11 +67,8 @@ class _Forest(Learner):
                 x, y if y.shape[1] > 1 else y[:, 0], sample_weight=None if data.weight is None else data.weights()[rows]
             )
             trees += [_arrays(each.tree_, centre, spread) for each in forest.estimators_]
-            output.record(
-                "train_loss",
-                len(trees),
-                float(mean_loss("l2", forest.predict(x[:500]).reshape(-1, y.shape[1]) - y[:500])),
-            )
+            total += count * forest.predict(sample).reshape(total.shape)
+            output.record("train_loss", len(trees), float(mean_loss("l2", total / len(trees) - truth)))
             if allowance.steps is None:
                 took = (left - allowance.left()) * (BATCH if count == 1 else 1)
                 a_tree = SECONDS_A_ROW * allowance.predict_rows + SECONDS_A_VALUE * trees[-1]["values"].size

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from harness.data.dataset import Dataset
-from harness.data.leaks import unexplained
 from harness.data.schema import Grid
 from harness.data.sequences import Sequences, widest_gap
 from harness.events.labels import true_events
@@ -24,7 +23,7 @@ FEWEST_LEVELS, MOST_LEVELS = 8, 20_000
 
 def explore_page(name: str, briefing: Briefing) -> Page:
     dataset = briefing.inputs.dataset
-    data, train = _Data(dataset), dataset.train
+    data, train = _Data(dataset, briefing.inputs.unexplained), dataset.train
     rows = train.rows if train.cuts is None else int(train.per_row(train.cuts == 0).sum())
     facts = [
         (f"{len(data.sequences):,}", "training sequences" if train.cuts is None else "training clips"),
@@ -61,6 +60,7 @@ def find_grid(values: np.ndarray) -> Grid | None:
 @dataclass
 class _Data:
     dataset: Dataset
+    shares: dict[str, np.ndarray]  # of the target that each input leaves unexplained
 
     def __post_init__(self) -> None:
         self.train, self.columns = self.dataset.train, self.dataset.problem.columns
@@ -71,9 +71,8 @@ class _Data:
         most = min(SAMPLE_ROWS, SAMPLE_CELLS // max(len(self.inputs), 1))
         self.rows = {name: _sample(np.arange(part.rows), most) for name, part in self.parts.items()}
         self.scored = _sample(np.flatnonzero(self.train.validated), SAMPLE_ROWS)
-        self.shares = unexplained(self.columns, self.train)
         self.steps = {name: _steps(part, self.columns.time) for name, part in self.parts.items()}
-        self.signals = telling_signals(self.dataset)
+        self.signals = telling_signals(self.dataset, self.shares)
 
     def values(self, name: str) -> dict[str, np.ndarray]:
         return {part: data.inputs[name][self.rows[part]] for part, data in self.parts.items()}

@@ -17,16 +17,19 @@ def class_names(columns: Columns) -> Sequence[str]:
     return (*columns.events.names, "none") if columns.events else columns.classes or columns.targets
 
 
-def telling_signals(dataset: Dataset) -> list[str]:
-    """All of a few, or those that say most of the target."""
+def telling_signals(dataset: Dataset, known: dict[str, np.ndarray] | None = None) -> list[str]:
+    """All of a few, or those that say most of the target and are seldom flat or missing. `known` spares "
+    "`unexplained`."""
     columns = dataset.problem.columns
     if len(columns.signals) <= MOST_SIGNALS:
         return list(columns.signals)
-    shares, origins, chosen = unexplained(columns, dataset.train), columns.origins(), dict[str, str]()
-    for name in sorted(
-        columns.signals,
-        key=lambda name: np.fmin(shares[name], 1).mean() + np.isnan(dataset.train.inputs[name][::50]).mean(),
-    ):
+    shares, origins, chosen = known or unexplained(columns, dataset.train), columns.origins(), dict[str, str]()
+
+    def dullness(name: str) -> float:
+        moves = np.abs(np.diff(dataset.train.inputs[name][:: 1 + dataset.train.rows // 2000])) > 0
+        return float(np.fmin(shares[name], 1).mean() + max(0.5 - moves.mean(), 0))
+
+    for name in sorted(columns.signals, key=dullness):
         if name != columns.hour:
             chosen.setdefault(origins.get(name, name.partition("_")[0]), name)  # one of each source
     return list(chosen.values())[:MOST_SIGNALS]
