@@ -4,6 +4,7 @@ CMI and MMASH are folders with train_series.parquet and train_events.csv.
 """
 
 import argparse
+import json
 import shutil
 import tempfile
 from pathlib import Path
@@ -77,11 +78,14 @@ def mmash(data, folder, budget):
     show_trials(folder)
 
 
-def full_size(folder, budget):
-    harness.simulate("sleep", train=20, test=277, out=folder)
-    run(folder, "run", "sleep", "--data", ".", "--budget", budget)
-    show_trials(folder)
-    run(folder, "export", "--model", "model")
+def full_size(folder, budget, real_home):
+    """With the model of the real series if there is one. It has every fold, and so is the slower."""
+    harness.simulate("sleep", train=1 if real_home.exists() else 20, test=277, out=folder)
+    if not real_home.exists():
+        run(folder, "run", "sleep", "--data", ".", "--budget", budget)
+    run(folder, "export", "--model", "model", "--home", real_home if real_home.exists() else ".")
+    members = json.loads((folder / "model/model.json").read_text())["members"]
+    print("Members:", ", ".join(f"{each['trial']} x {len(each['models'])}" for each in members))
     run(folder, "predict", "model", "test_series.parquet", "--out", "out.csv")
     rows = pyarrow.parquet.read_metadata(folder / "test_series.parquet").num_rows
     print(f"SIMULATED, {rows:,} rows: {precision(folder / 'out.csv', folder / 'answers.csv'):.4f}")
@@ -99,7 +103,7 @@ def main():
         "nights": arguments.cmi and (lambda folder: real(arguments.cmi, folder, arguments.budget, later_nights=False)),
         "later": arguments.cmi and (lambda folder: real(arguments.cmi, folder, arguments.budget, later_nights=True)),
         "mmash": arguments.mmash and (lambda folder: mmash(arguments.mmash, folder, arguments.budget)),
-        "size": lambda folder: full_size(folder, arguments.budget),
+        "size": lambda folder: full_size(folder, arguments.budget, folder.resolve().with_name("nights")),
     }
     with tempfile.TemporaryDirectory() as temporary:
         for name in arguments.only or benchmarks:

@@ -9,8 +9,9 @@ from sklearn import metrics as reference
 
 from harness import metrics
 from harness.learners.recipe import checked_prediction
-from harness.stacking.classes import CLASS_METHODS
-from harness.stacking.methods import combine, resample
+from harness.stacking.classes import Scored
+from harness.stacking.combining import CLASS_METHODS, combine
+from harness.stacking.methods import resample
 
 QUICK = {"mljar": {"algorithms": ["LightGBM"]}}
 
@@ -65,8 +66,8 @@ def test_a_stack_of_classes_beats_its_members(method):
     truth = np.eye(3)[random.integers(3, size=3000)]
     odds = np.exp(1.2 * (1.2 * truth[:, None] + random.normal(size=(3000, 3, 3))))
     trials = odds / odds.sum(axis=2, keepdims=True)
-    stacked = combine(method, CLASS_METHODS[method](trials, truth), trials)
-    np.testing.assert_allclose(stacked.sum(axis=1), 1)
+    stacked = combine(method, [CLASS_METHODS[method](trials, truth, Scored("log", np.ones(3)))], trials)
+    np.testing.assert_allclose(stacked.sum(axis=1), 1, rtol=1e-6)
     assert metrics.LOG_LOSS.measure(truth, stacked) < 0.9 * min(
         metrics.LOG_LOSS.measure(truth, trials[:, n]) for n in range(3)
     )

@@ -10,7 +10,8 @@ from support import by_learner, cli, experiment, job_files, trees
 import harness
 from harness.data.schema import Problem
 from harness.metrics import MAE, mean_loss
-from harness.stacking.methods import METHODS, combine
+from harness.stacking.combining import combine
+from harness.stacking.methods import METHODS
 from harness.stacking.selection import _best_elsewhere, _cross_fit
 
 

@@ -127,13 +127,8 @@ def _for_events(dataset: Dataset) -> list[Family]:
     reach = max(problem.columns.events.tolerances) / (problem.interval or 1)
     shared = {"features": "auto", "time_of_day": bool(problem.columns.clock)}
     trees = {"num_leaves": 4, "learning_rate": 0.1, "min_data_in_leaf": 30, "max_bin": 63, "lambda_l2": 5.0, "bags": 4}
-    net = REGULARISED | {
-        "input_dropout": 0.5,
-        "weight_decay": 1.0,
-        "width": 32,
-        "window": int(min(max(32 * reach, 64), 4096)),
-    }
-    net |= {"stride": int(min(max(reach / 4, 1), 32))}
+    net = REGULARISED | {"input_dropout": 0.3, "width": 32, "window": int(min(max(32 * reach, 64), 4096))}
+    net |= {"stride": int(min(max(reach / 10, 1), 32))}
     space: Space = {"num_leaves": (2, 64), "feature_fraction": (0.1, 1.0), "lambda_l2": (0.5, 200.0)}
     families = [
         Family("constant", {"learner": "constant", "features": "signals", "steps": 1}, "baseline", 0.5 + cost / 1e6),
@@ -146,7 +141,7 @@ def _for_events(dataset: Dataset) -> list[Family]:
             space=space,
         ),
     ]
-    for name, blocks in (("unet", 2), ("lstm", 1)):
+    for name, blocks in (("unet", 3), ("lstm", 1)):
         trial = shared | {"learner": name, "settings": net | {"blocks": blocks}}
         families.append(Family(name, trial, "screening", 3.5 + cost / 1e5, 0.1))
     return families

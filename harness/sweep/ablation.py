@@ -47,12 +47,11 @@ def ablated(
             f"be 1 to {MOST_GROUPS}. Name them with --drop PATTERN."
         )
     names = {f"{features.name} without {group}": group for group in variants}
-    renamed = (
-        replace(each, features=replace(each.features, name=name), recipe=replace(each.recipe, solved_labels=solved))
-        for name, each in zip(names, variants.values(), strict=True)
-        for solved in [recipe.solved_labels and bool(each.features.solver)]
-    )
-    return (whole, *renamed), {features.name: ""} | names
+    candidates = [whole]
+    for name, each in zip(names, variants.values(), strict=True):
+        own = each.recipe if each.features.solver else replace(each.recipe, solved_labels=False)
+        candidates.append(replace(each, features=replace(each.features, name=name), recipe=own))
+    return tuple(candidates), {features.name: ""} | names
 
 
 def changes(results: Results, dropped: Mapping[str, str]) -> list[Change]:
