@@ -1,3 +1,4 @@
+import functools
 import math
 from types import SimpleNamespace
 
@@ -8,7 +9,8 @@ from hypothesis import strategies as st
 from support import by_learner, cli, experiment, job_files, trees
 
 import harness
-from harness.data.schema import Problem
+from harness.data.schema import Columns, Problem
+from harness.judging import judge
 from harness.metrics import MAE, mean_loss
 from harness.stacking.combining import combine
 from harness.stacking.methods import METHODS
@@ -19,6 +21,14 @@ def noisy_copies(seed, rows=3000, trials=4):
     random = np.random.default_rng(seed)
     truth = random.normal(10, 5, rows)
     return truth[:, None] + random.normal(0, 1, (rows, trials)), truth
+
+
+def results_of(truth, parts):
+    """As much of a sweep's results as choosing a stack reads."""
+    problem = Problem(Columns(None, (), "t", (), ("y",)), "numbers", (1.0,), None, None)
+    dataset = SimpleNamespace(problem=problem, train=SimpleNamespace(target=truth, weight=None))
+    judged = functools.partial(judge, dataset, MAE, np.arange(len(truth)), parts)
+    return SimpleNamespace(dataset=dataset, truth=truth, parts=parts, metric=MAE, judged=judged)
 
 
 def apply(method, predictions, truth, loss="l1", to=None):
@@ -56,7 +66,7 @@ def test_a_parts_labels_do_not_reach_its_own_cross_fitted_predictions(method):
     parts = np.arange(len(truth)) % 3
     changed = np.where(parts == 0, predictions[:, 2] + 3, truth)
     one, other = (
-        _cross_fit(method, predictions[:, :, None], y[:, None], parts, parts >= 0, "l1", math.inf)
+        _cross_fit(method, results_of(y[:, None], parts), predictions[:, :, None], parts >= 0, math.inf)
         for y in (truth, changed)
     )
     np.testing.assert_array_equal(one[parts == 0], other[parts == 0])
@@ -105,6 +115,4 @@ def test_trials_of_two_sweeps_stack_without_retraining(home, breaths):
 def test_the_best_single_trial_is_also_chosen_on_the_other_parts():
     parts, truth = np.repeat([0, 1], 50), np.zeros((100, 1))
     held_out = np.stack([np.where(parts == 0, 0.0, 1.1), np.where(parts == 0, 1.2, 0.0)], axis=1)[:, :, None]
-    problem = Problem(None, "numbers", (1.0,), None, None)
-    results = SimpleNamespace(dataset=SimpleNamespace(problem=problem), truth=truth, weight=None, metric=MAE)
-    assert _best_elsewhere(results, held_out, parts, [0, 1])[[0, -1], 0].tolist() == [1.2, 1.1]
+    assert _best_elsewhere(results_of(truth, parts), held_out, [0, 1])[[0, -1], 0].tolist() == [1.2, 1.1]
