@@ -141,7 +141,7 @@ def test_streams_at_their_own_rates_are_inputs_of_any_table_and_of_its_model(hom
     assert "--stream doors=FILE" in refusal.stderr
     with pytest.warns(harness.InputWarning) as warned:
         harness.predict("model", "test.csv", streams=streams | {"wrist": wrist.assign(t=wrist.t + 1000)})
-    assert "has nothing at the times of 2 of the 2 sequences" in str(warned[0].message)
+    assert "has nothing at the times of 2 of the 2 sequences" in str(warned[-1].message)
     assert result.stack.sees_future  # a step's window reaches past its time
     with pytest.warns(harness.InputWarning) as warned:
         harness.predict("model", "test.csv", streams=streams | {"doors": doors.assign(door="Front")})

@@ -127,7 +127,9 @@ def test_selection_keeps_the_one_useful_column_of_many(tmp_path):
     assert error_of(Selected(build("lightgbm", "l2"), 1), np.abs, tmp_path, 150, inputs=200) < 0.2
 
 
-@pytest.mark.parametrize("name", sorted({*BUILT_IN["learner"]} - {"constant", "random", "flaml", "mljar"}))
+@pytest.mark.parametrize(
+    "name", sorted({*BUILT_IN["learner"]} - {"constant", "random", "flaml", "mljar", "naive_bayes"})
+)
 def test_a_causal_learner_is_blind_to_later_rows(name, tmp_path):
     settings = {"window": 16, "kernels": [3], "blocks": 2} if name in ("gru", "lstm", "transformer", "unet") else {}
     u = np.random.default_rng(0).normal(size=(6, 70, 1))

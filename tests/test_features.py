@@ -64,6 +64,15 @@ PANDAS = {
     "window_max(x, 5) + window_min(x, 3)": lambda part: part.x.rolling(5, 1).max() + part.x.rolling(3, 1).min(),
     "seq_std(x)": lambda part: [part.x.std(ddof=0)] * len(part),
     "asinh(x) - tanh(x)": lambda part: np.arcsinh(part.x) - np.tanh(part.x),
+    "sin(x) * cos(x)": lambda part: np.sin(2 * part.x) / 2,
+    "fill(neighbour(x, -2), 7) + missing(neighbour(x, 1))": lambda part: (
+        part.x.shift(-2).fillna(7) + part.x.shift().isna()
+    ),
+    "mean_around(x, 2)": lambda part: part.x.rolling(5, 1, center=True).mean(),
+    "mean_ahead(x, 3)": lambda part: part.x[::-1].rolling(3, 1).mean()[::-1],
+    "polarity(x - 0.5)": lambda part: [np.sign(part.x.mean() - 0.5)] * len(part),
+    "until(x > 0.3)": lambda part: -time_since(part.t[::-1], part.x[::-1] > 0.3)[::-1],
+    "repeated(x, 0) - repeated(x, 1)": lambda part: [1] * len(part),
 }
 
 

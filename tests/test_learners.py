@@ -81,7 +81,8 @@ def test_it_repeats_exactly_and_fits_several_targets(name, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "settings"),
-    [(name, {}) for name in NAMES if name not in ("flaml", "mljar", "random")]  # random fits no loss
+    # random fits no loss, and forests always the squared one.
+    [(name, {}) for name in NAMES if name not in ("flaml", "mljar", "random", "extra_trees", "random_forest")]
     + [("flaml", {"estimators": [each]}) for each in ("lgbm", "xgboost")]
     + [("mljar", {"algorithms": [each]}) for each in ("LightGBM", "Xgboost", "CatBoost")],
     ids=str,

@@ -24,7 +24,9 @@ from harness.learners.neural.sizing import Size
 from harness.learners.neural.windows import Windows
 from harness.learners.recipe import checked_prediction
 
-BODIES = [(name, {}) for name in NETS] + [
+BODIES = [(name, {}) for name in NETS if name != "mlp"] + [
+    ("mlp", {"kernels": [5]}),  # alone it sees one step
+    ("gru", {"stride": 3}),
     ("lstm", {"residual": False}),
     ("gru", {"residual": False, "kernels": [2, 5]}),
     ("transformer", {"kernels": [1, 3, 4], "attention_heads": 3}),

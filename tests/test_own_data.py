@@ -108,7 +108,7 @@ def test_the_command_beats_the_baseline_and_a_larger_budget_builds_on_it(home):
     assert "signals: x" in done.stderr
     assert before.items() < job_files(home).items()
     assert harness.score("out.csv", "test.csv").score < 0.5 * table.y.std()
-    assert "On the test data" in done.stdout
+    assert "on data that no choice was made on" in done.stdout
 
 
 def test_the_estimators_keep_scikit_learns_contract(home):

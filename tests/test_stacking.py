@@ -11,7 +11,7 @@ from support import by_learner, cli, experiment, job_files, trees
 import harness
 from harness.data.schema import Columns, Problem
 from harness.judging import judge
-from harness.metrics import MAE, mean_loss
+from harness.metrics import MAE, RMSE, mean_loss
 from harness.stacking.combining import combine
 from harness.stacking.methods import METHODS
 from harness.stacking.selection import _best_elsewhere, _cross_fit
@@ -23,12 +23,12 @@ def noisy_copies(seed, rows=3000, trials=4):
     return truth[:, None] + random.normal(0, 1, (rows, trials)), truth
 
 
-def results_of(truth, parts):
+def results_of(truth, parts, metric=MAE):
     """As much of a sweep's results as choosing a stack reads."""
     problem = Problem(Columns(None, (), "t", (), ("y",)), "numbers", (1.0,), None, None)
     dataset = SimpleNamespace(problem=problem, train=SimpleNamespace(target=truth, weight=None))
-    judged = functools.partial(judge, dataset, MAE, np.arange(len(truth)), parts)
-    return SimpleNamespace(dataset=dataset, truth=truth, parts=parts, metric=MAE, judged=judged)
+    judged = functools.partial(judge, dataset, metric, np.arange(len(truth)), parts)
+    return SimpleNamespace(dataset=dataset, truth=truth, parts=parts, metric=metric, judged=judged)
 
 
 def apply(method, predictions, truth, loss="l1", to=None):
@@ -81,7 +81,7 @@ def test_the_level_of_a_folds_predictions_gives_no_skill(method, seed):
     truth = offsets[parts]
     others = (offsets.sum() - truth) / 11
     predictions = np.column_stack([others, others + random.normal(0, 1, len(parts))])
-    crossed = _cross_fit(method, predictions[:, :, None], truth[:, None], parts, parts >= 0, "l2", math.inf)
+    crossed = _cross_fit(method, results_of(truth[:, None], parts, RMSE), predictions[:, :, None], parts >= 0, math.inf)
     assert mean_loss("l2", crossed[:, 0] - truth) > 0.95 * truth.var()
 
 

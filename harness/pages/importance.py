@@ -53,18 +53,21 @@ def _rises(results: Results, entry: Entry) -> tuple[list[str], np.ndarray, int]:
     sample = dataset.train.at(rows, offsets)
     sample = replace(sample, scored=sample.scored & np.isin(rows, held_out))
     matrix = _features(results, entry, rows)
-    copies = matrix.shape[1] + 1
-    shuffled = np.tile(matrix, (copies, 1, 1))
-    for column in range(matrix.shape[1]):
-        shuffled[column + 1, :, column] = random.permutation(matrix[:, column])
-    repeated = Sequences.join([sample] * copies)
-    examples = Examples.of(repeated, shuffled.reshape(-1, matrix.shape[1]), columns, solution)
-    learner = candidate.recipe.build(
-        replace(Setup.of(problem, features, results.metric.loss, 1), device="cpu"), store.code, examples
-    )
-    finished = problem.finish(checked_prediction(learner, examples, job / "model", len(columns.outputs)))
-    by_row = row_losses(dataset, results.metric, repeated.target[repeated.scored], finished).reshape(copies, -1)
-    losses = np.average(by_row, 1, weights_of(sample.weight, sample.scored))
+    setup = replace(Setup.of(problem, features, results.metric.loss, 1), device="cpu")
+
+    def losses_without(chosen: np.ndarray) -> np.ndarray:
+        """With each of these columns shuffled in a copy of the sample; -1 stands for none."""
+        shuffled, repeated = np.tile(matrix, (len(chosen), 1, 1)), Sequences.join([sample] * len(chosen))
+        for copy, column in zip(shuffled, chosen, strict=True):
+            copy[:, column] = random.permutation(copy[:, column]) if column >= 0 else copy[:, column]
+        examples = Examples.of(repeated, shuffled.reshape(-1, matrix.shape[1]), columns, solution)
+        learner = candidate.recipe.build(setup, store.code, examples)
+        finished = problem.finish(checked_prediction(learner, examples, job / "model", len(columns.outputs)))
+        by_row = row_losses(dataset, results.metric, repeated.target[repeated.scored], finished)
+        return np.average(by_row.reshape(len(chosen), -1), 1, weights_of(sample.weight, sample.scored))
+
+    batches = np.array_split(np.arange(-1, matrix.shape[1]), 1 + matrix.size * matrix.shape[1] // MOST_CELLS)
+    losses = np.concatenate(list(map(losses_without, batches)))
 
     solved = (
         [*features.solver.load(store.code).hints, *(f"solved {name}" for name in columns.outputs)]
