@@ -66,7 +66,8 @@ def test_padding_never_changes_a_prediction(name, options, lengths, extra):
             torch.testing.assert_close(alone[0], together[number, :length], atol=1e-5, rtol=0)
 
 
-@pytest.mark.parametrize(("name", "options"), BODIES, ids=str)
+# A stride carries means from afar, and not the single values that this asks for. The tests of sleep train on one.
+@pytest.mark.parametrize(("name", "options"), [each for each in BODIES if "stride" not in each[1]], ids=str)
 def test_every_body_reads_the_past_and_the_future(name, options, tmp_path):
     learner = build(name, **options)
     output = fit(learner, series([9, 12, 15] * 60, 0, past_and_future), tmp_path, steps=300)
