@@ -198,3 +198,24 @@ def test_the_time_of_day_is_learnt_from_the_rows_that_a_fold_may_see(pumps, tmp_
         profiles.append(json.loads((output.model / "time_of_day.json").read_text()))
     assert profiles[0] == profiles[1]
     np.testing.assert_allclose(np.argmax(profiles[0], axis=1), [(720 + 1000) % 1440, 720 + 500], atol=60)
+
+
+@pytest.mark.parametrize("kinds", [1, 2])
+def test_trees_that_skip_quiet_rows_still_find_very_rare_events(kinds, tmp_path):
+    random, rows = np.random.default_rng(0), 400_000
+    kind = np.where(np.arange(rows) % 8000 < kinds, np.arange(rows) % 8000, kinds)
+    x = (kind + random.normal(0, 0.05, rows)).astype(np.float32)[:, None]
+    data = Examples(
+        x, np.arange(rows), np.arange(11) * 40_000, np.ones(rows, bool), np.eye(kinds + 1)[kind], np.arange(10), {}
+    )
+    learner = build(
+        "lightgbm",
+        "log",
+        setup={"probabilities": True, "events": True},
+        lambda_l2=5,
+        extra_trees=False,
+        learning_rate=0.2,
+    )
+    chances = learner.predict(data, fit(learner, data, tmp_path, steps=100).model)
+    assert chances[kind == 0, 0].min() > 0.5
+    assert chances[kind == kinds, :-1].max() < 1e-3

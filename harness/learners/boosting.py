@@ -17,11 +17,11 @@ SAVE_AND_LOAD_SECONDS_PER_TREE = 2e-4
 
 
 class Rounds:
-    def __init__(self, allowance: Allowance, output: Output, fit: Rows) -> None:
+    def __init__(self, allowance: Allowance, output: Output, fit: Rows, most: int = MOST_ROUNDS) -> None:
         self.allowance, self.output = allowance, output
         self.sample = fit.x[:SAMPLE_ROWS]
         self.trees_a_round = fit.classes if fit.classes > 2 else 1
-        self.most = allowance.steps or MOST_ROUNDS
+        self.most = allowance.steps or most
         self.count = self.best_count = 0
         self.best_loss = math.inf
         self.best_losses: list[float] = []

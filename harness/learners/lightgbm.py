@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from harness.files import read_json, write_json
 from harness.learners.base import Allowance, Output, positive
-from harness.learners.boosting import Rounds
+from harness.learners.boosting import MOST_ROUNDS, Rounds
 from harness.learners.rows import MOST_BAGS, RowLearner, Rows
 from harness.metrics import Loss
 
@@ -15,8 +16,9 @@ if TYPE_CHECKING:
     import lightgbm
 
 FILE = "lightgbm.txt"
-# A row skips the remaining trees once one class leads by this much in log odds.
-SURE_OF_NONE = {"pred_early_stop": True, "pred_early_stop_freq": 5, "pred_early_stop_margin": 6.5}
+MARGIN = "margin.json"
+# For events, a row skips the remaining trees once "none" leads by this much more, in log odds, than it did at the start.
+SURE_OF_NONE, LEAST_LEAD = 0.4, 4.0
 
 
 class LightGBM(RowLearner):
@@ -29,6 +31,7 @@ class LightGBM(RowLearner):
         max_bin: int = field(default=127, metadata={"ge": 2})
         extra_trees: bool = True
         lambda_l2: float = field(default=0.0, metadata={"ge": 0})
+        rounds: int = positive(MOST_ROUNDS)
         bags: int = positive(MOST_BAGS, le=100)
 
     preload = libraries = ("lightgbm",)
@@ -48,19 +51,26 @@ class LightGBM(RowLearner):
             "force_col_wise": True,
             "verbosity": -1,
         }
-        del parameters["bags"]
+        del parameters["bags"], parameters["rounds"]
         data = lightgbm.Dataset(fit.x, fit.y, weight=fit.weight, params=parameters)
         booster = lightgbm.Booster(parameters, data)
         booster.add_valid(data.create_valid(check.x, check.y, weight=check.weight, params=parameters), "check")
-        rounds = Rounds(allowance, output, fit)
+        rounds = Rounds(allowance, output, fit, self.settings.rounds)
         while True:
             booster.update()
             if rounds.enough(booster.eval_valid()[0][2], lambda x: booster.predict(x, num_threads=self.setup.threads)):
                 break
         save(booster, output.model, rounds.best_count)
+        if self.setup.events and fit.classes:
+            shares = np.bincount(fit.y, fit.weights())
+            margin = max(float(np.log(shares[-1] / shares[:-1].max())), LEAST_LEAD) + SURE_OF_NONE
+            write_json(output.model / MARGIN, margin * (2 if fit.classes == 2 else 1))  # which LightGBM doubles
 
     def predict_target(self, x: np.ndarray, model: Path) -> np.ndarray:
-        return predict(x, model, self.setup.threads, **(SURE_OF_NONE if self.setup.events else {}))
+        if not (model / MARGIN).exists():
+            return predict(x, model, self.setup.threads)
+        early = {"pred_early_stop_freq": 5, "pred_early_stop_margin": read_json(model / MARGIN)}
+        return predict(x, model, self.setup.threads, pred_early_stop=True, **early)
 
 
 def objective(loss: Loss, classes: int) -> dict[str, Any]:

@@ -16,7 +16,6 @@ MOST_BAGS = 10
 FEWEST_ROWS = 20
 UNSOLVED_SHARE = 0.25
 QUIET_TO_EVENTFUL, FEWEST_QUIET = 3, 8_000
-WORTH_ASKING = 2e-3
 UNSEEN_CHANCE = 1e-4  # of a class that a model was never shown
 
 
@@ -147,8 +146,8 @@ class RowLearner(Learner):
         if self.setup.loss == "log":
             x, count = data.features(data.scored), len(targets["centre"])
             chances = self._chances(x, count, model / "bag-0")
-            # Events are rare, so the other bags are asked only where the first sees a chance of one.
-            rows = 1 - chances[:, -1] > WORTH_ASKING if self.setup.events else np.ones(len(x), dtype=bool)
+            # Events are rare, so the other bags are asked only where the first sees more than the usual chance.
+            rows = chances[:, -1] < targets["centre"][-1] if self.setup.events else np.ones(len(x), dtype=bool)
             if rows.any():
                 others = [self._chances(x[rows], count, model / f"bag-{bag}") for bag in range(1, targets["bags"])]
                 chances[rows] = np.mean([chances[rows], *others], axis=0)
