@@ -13,8 +13,8 @@ from measuring import run
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, nargs="?", metavar="DATA")
-    parser.add_argument("--experiment", default="demo")
-    parser.add_argument("--budget", default="110", help="seconds for the sweep that is reported on")
+    parser.add_argument("--experiment", default="ventilator-no-pid")
+    parser.add_argument("--budget", default="150", help="seconds for the sweep that is reported on")
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the home and the pages")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:

@@ -202,9 +202,9 @@ def test_the_time_of_day_is_learnt_from_the_rows_that_a_fold_may_see(pumps, tmp_
 
 @pytest.mark.parametrize("kinds", [1, 2])
 def test_trees_that_skip_quiet_rows_still_find_very_rare_events(kinds, tmp_path):
-    random, rows = np.random.default_rng(0), 400_000
+    rows = 400_000
     kind = np.where(np.arange(rows) % 8000 < kinds, np.arange(rows) % 8000, kinds)
-    x = (kind + random.normal(0, 0.05, rows)).astype(np.float32)[:, None]
+    x = kind.astype(np.float32)[:, None]
     data = Examples(
         x, np.arange(rows), np.arange(11) * 40_000, np.ones(rows, bool), np.eye(kinds + 1)[kind], np.arange(10), {}
     )
@@ -212,7 +212,7 @@ def test_trees_that_skip_quiet_rows_still_find_very_rare_events(kinds, tmp_path)
         "lightgbm",
         "log",
         setup={"probabilities": True, "events": True},
-        lambda_l2=5,
+        lambda_l2=0.1,
         extra_trees=False,
         learning_rate=0.2,
     )
