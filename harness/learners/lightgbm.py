@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 FILE = "lightgbm.txt"
 MARGIN = "margin.json"
-# For events, a row skips the remaining trees once "none" leads by this much more, in log odds, than it did at the start.
+# A rare event's rows have next to no curvature, which must neither forbid a split nor make its step huge.
+FOR_EVENTS = {"min_sum_hessian_in_leaf": 1e-9, "max_delta_step": 5.0}
+# A row skips the remaining trees once "no event" leads by this much more, in log odds, than it did at the start.
 SURE_OF_NONE, LEAST_LEAD = 0.4, 4.0
 
 
@@ -45,6 +47,7 @@ class LightGBM(RowLearner):
 
         parameters = asdict(self.settings) | {
             **objective(self.setup.loss, fit.classes),
+            **(FOR_EVENTS if self.setup.events else {}),
             "seed": self.setup.seed,
             "num_threads": self.setup.threads,
             "deterministic": True,
