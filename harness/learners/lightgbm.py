@@ -17,8 +17,6 @@ if TYPE_CHECKING:
 
 FILE = "lightgbm.txt"
 MARGIN = "margin.json"
-# A rare event's rows have next to no curvature, which must neither forbid a split nor make its step huge.
-FOR_EVENTS = {"min_sum_hessian_in_leaf": 1e-9, "max_delta_step": 5.0}
 # A row skips the remaining trees once "no event" leads by this much more, in log odds, than it did at the start.
 SURE_OF_NONE, LEAST_LEAD = 0.4, 4.0
 
@@ -47,7 +45,7 @@ class LightGBM(RowLearner):
 
         parameters = asdict(self.settings) | {
             **objective(self.setup.loss, fit.classes),
-            **(FOR_EVENTS if self.setup.events else {}),
+            **(self._for_rare_events(fit) if self.setup.events and fit.classes else {}),
             "seed": self.setup.seed,
             "num_threads": self.setup.threads,
             "deterministic": True,
@@ -68,6 +66,13 @@ class LightGBM(RowLearner):
             shares = np.bincount(fit.y, fit.weights())
             margin = max(float(np.log(shares[-1] / shares[:-1].max())), LEAST_LEAD) + SURE_OF_NONE
             write_json(output.model / MARGIN, margin * (2 if fit.classes == 2 else 1))  # which LightGBM doubles
+
+    def _for_rare_events(self, fit: Rows) -> dict[str, float]:
+        """LightGBM counts a leaf's rows by their weight, so the usual limits can forbid any split that finds events."""
+        rows = len(fit.y) * np.bincount(fit.y, fit.weights()).min() / fit.weights().sum()
+        if rows >= self.settings.min_data_in_leaf / 2:
+            return {}
+        return {"min_data_in_leaf": int(rows / 4), "min_sum_hessian_in_leaf": 1e-9, "max_delta_step": 5.0}
 
     def predict_target(self, x: np.ndarray, model: Path) -> np.ndarray:
         if not (model / MARGIN).exists():
