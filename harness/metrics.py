@@ -66,7 +66,7 @@ def _squares(truth: np.ndarray, guess: np.ndarray) -> np.ndarray:
     return np.square(guess - truth)
 
 
-def _surprise(truth: np.ndarray, guess: np.ndarray) -> np.ndarray:
+def surprise(truth: np.ndarray, guess: np.ndarray) -> np.ndarray:
     return -(truth * np.log(np.maximum(guess, LEAST_PROBABILITY))).sum(axis=1, keepdims=True)
 
 
@@ -88,7 +88,7 @@ def _macro_f1(means: np.ndarray) -> float:
 
 MAE = Metric("mae", "l1", Averaged(lambda truth, guess: np.abs(guess - truth), np.mean))
 RMSE = Metric("rmse", "l2", Averaged(_squares, lambda means: np.sqrt(means).mean()))
-BRIER, LOG_LOSS = Metric("brier", "l2", Averaged(_squares)), Metric("logloss", "log", Averaged(_surprise))
+BRIER, LOG_LOSS = Metric("brier", "l2", Averaged(_squares)), Metric("logloss", "log", Averaged(surprise))
 ACCURACY = Metric("accuracy", "log", Averaged(_hits), greater_is_better=True)
 MACRO_F1 = Metric("f1", "log", Averaged(_class_counts, _macro_f1), greater_is_better=True)
 EVENT_AP = Metric("event_ap", "log", average_precision, greater_is_better=True, of_events=True)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from harness.data.dataset import Dataset
-from harness.data.sequences import steps_of
+from harness.data.sequences import rows_of_stretches
 from harness.errors import InputError
 
 
@@ -24,7 +24,7 @@ def in_clips(dataset: Dataset, lengths: np.ndarray, cuts: int, seed: int) -> Dat
     first = np.flatnonzero(opens)
     sizes = np.diff(first, append=opens.size)
     labelled = np.logical_or.reduceat(np.tile(train.scored, cuts), first)
-    first, offsets = first[labelled], np.cumsum([0, *sizes[labelled]])
-    rows = np.repeat(first % train.rows, sizes[labelled]) + steps_of(offsets)
+    first = first[labelled]
+    rows, offsets = rows_of_stretches(first % train.rows, sizes[labelled])
     clips = replace(train.at(rows, offsets), cuts=first // train.rows)
     return replace(dataset, train=clips, folds=replace(dataset.folds, of_row=dataset.folds.of_row[rows]))

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from harness.data.schema import Columns
-from harness.data.sequences import Sequences, steps_of
+from harness.data.sequences import Sequences, rows_of_stretches, steps_of
 from harness.data.table import Table
 from harness.errors import InputError
 
@@ -96,9 +96,7 @@ class Reading(NamedTuple):
         return cls(data, origin, np.concatenate([part.time for part in parts]), labels, warnings, parts[0].of_sequences)
 
     def only(self, sequences: np.ndarray) -> "Reading":
-        lengths = np.diff(self.data.offsets)[sequences]
-        offsets = np.cumsum([0, *lengths])
-        rows = np.repeat(self.data.offsets[sequences], lengths) + steps_of(offsets)
+        rows, offsets = rows_of_stretches(self.data.offsets[sequences], np.diff(self.data.offsets)[sequences])
         labels = {name: text.take(sequences) for name, text in self.labels.items()}
         return self._replace(data=self.data.at(rows, offsets), time=self.time[rows], labels=labels)
 

@@ -166,6 +166,12 @@ def steps_of(offsets: np.ndarray) -> np.ndarray:
     return np.arange(offsets[-1]) - np.repeat(offsets[:-1], np.diff(offsets))
 
 
+def rows_of_stretches(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Their rows, one stretch after another, and the offsets that make each a sequence."""
+    offsets = np.cumsum([0, *lengths])
+    return np.repeat(starts, lengths) + steps_of(offsets), offsets
+
+
 def map_array(path: Path) -> np.ndarray:
     return np.asarray(np.load(path, mmap_mode="r"))
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from harness.data.schema import weights_of
-from harness.data.sequences import Sequences, map_array, steps_of
+from harness.data.sequences import Sequences, map_array, rows_of_stretches
 from harness.features.sets import Context
 from harness.features.transforms import Chunk
 from harness.files import read_json
@@ -96,8 +96,7 @@ def _windows(
     kept = np.sort(np.unique(starts, return_index=True)[1])
     lengths = np.minimum(last - starts, length)[kept]
     count = int(np.searchsorted(np.cumsum(lengths), wanted)) + 1
-    offsets = np.cumsum([0, *lengths[:count]])
-    return np.repeat(starts[kept][:count], lengths[:count]) + steps_of(offsets), offsets
+    return rows_of_stretches(starts[kept][:count], lengths[:count])
 
 
 def _features(results: Results, entry: Entry, rows: np.ndarray) -> np.ndarray:
@@ -106,8 +105,7 @@ def _features(results: Results, entry: Entry, rows: np.ndarray) -> np.ndarray:
     if (cached := store.features(features_key(results.latest.data_id, features)) / "matrix.npy").exists():
         return map_array(cached)[rows]
     sequences = np.unique(train.sequences_of(rows))
-    lengths = np.diff(train.offsets)[sequences]
-    whole = np.repeat(train.offsets[sequences], lengths) + steps_of(offsets := np.cumsum([0, *lengths]))
+    whole, offsets = rows_of_stretches(train.offsets[sequences], np.diff(train.offsets)[sequences])
     context = Context(store.code, read_json(store.job(entry.trial, 0) / "fitted.json"))
     return features.matrix(train.at(whole, offsets), results.dataset.problem.columns.time, context)[
         np.searchsorted(whole, rows)

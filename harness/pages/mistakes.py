@@ -6,7 +6,7 @@ import numpy as np
 
 from harness.data.dataset import Dataset
 from harness.judging import Judged
-from harness.metrics import LEAST_PROBABILITY, Metric
+from harness.metrics import Metric, surprise
 from harness.pages.charts import BLUE, GREY, Chart, Series
 from harness.pages.page import Section, number
 from harness.pages.sequences import sequence_chart, telling_signals
@@ -19,7 +19,7 @@ STRETCH, EVENT_STRETCH = 400, 16  # steps; and for events, times the largest tol
 
 def row_losses(dataset: Dataset, metric: Metric, truth: np.ndarray, finished: np.ndarray) -> np.ndarray:
     if metric.loss == "log":
-        return -(truth * np.log(np.maximum(finished, LEAST_PROBABILITY))).sum(axis=1)
+        return surprise(truth, finished)[:, 0]
     error = np.abs(finished - truth) / dataset.problem.scale(metric)
     return (error if metric.loss == "l1" else error**2).sum(axis=1)
 

@@ -13,7 +13,7 @@ from harness.pages.mistakes import fit_chart
 from harness.pages.outcomes import calibration
 from harness.pages.pictures import save_picture
 from harness.stacking.outputs import Winner, out_of_fold_table, submission_table
-from harness.sweep.records import Stack, Sweep, Trial
+from harness.sweep.records import Stack, Submission, Sweep, Trial
 from harness.sweep.results import Entry, Results
 from harness.sweep.store import Store
 
@@ -75,10 +75,11 @@ def sweep_view(store: Store, sweep: Sweep) -> list[RunView]:
     )
     stacks = (stack.id for stack in reversed(store.all_stacks()) if stack.sweeps[-1] == sweep.name)
     winner, report = next(stacks, ""), store.report(sweep.name)
+    submissions = store.submissions()
     for number, child in enumerate(children):
         marks = {"winner": child.name == winner, "best_trial": child.name == best_trial}
         children[number] = _submitted(
-            store, replace(child, tags=child.tags | {key: str(each).lower() for key, each in marks.items()})
+            submissions, replace(child, tags=child.tags | {key: str(each).lower() for key, each in marks.items()})
         )
     state = "interrupted" if sweep.state == "running" and not store.is_locked() else sweep.state
 
@@ -108,9 +109,9 @@ def sweep_view(store: Store, sweep: Sweep) -> list[RunView]:
     return [parent, *children]
 
 
-def _submitted(store: Store, view: RunView) -> RunView:
+def _submitted(submissions: list[Submission], view: RunView) -> RunView:
     """With the submissions that were written from it."""
-    if not (made := [each for each in store.submissions() if each.winner == view.name]):
+    if not (made := [each for each in submissions if each.winner == view.name]):
         return view
     known = [each.public for each in made if each.public is not None]
     public = {PUBLIC: known[-1]} if known else {}
