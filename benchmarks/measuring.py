@@ -24,15 +24,20 @@ def measure(command, folder):
         gauge = MemoryGauge(process.pid)
         while process.poll() is None:
             gauge.update(float("inf"))
-            time.sleep(0.2)
+            time.sleep(0.02 if time.monotonic() - began < 20 else 0.2)
     return process.returncode, time.monotonic() - began, gauge.peak
 
 
-def run(folder, *arguments):
-    """Run a harness command that must succeed, and say what it cost."""
+def cost(folder, *arguments):
+    """The seconds and peak memory of a harness command that must succeed."""
     code, seconds, memory = measure([*HARNESS, *map(str, arguments)], folder)
     if code:
         sys.exit((folder / "log.txt").read_text()[-3000:])
+    return seconds, memory
+
+
+def run(folder, *arguments):
+    seconds, memory = cost(folder, *arguments)
     print(f"harness {arguments[0]}: {seconds:.0f} s, {memory / 1e9:.1f} GB", flush=True)
 
 

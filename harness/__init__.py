@@ -6,7 +6,22 @@ from typing import TYPE_CHECKING, Any
 from harness.errors import HarnessError, InputError, InputWarning
 
 if TYPE_CHECKING:
-    from harness.api import attach, explore, export, init, leaderboard, predict, report, run, score, simulate, stack, ui
+    from harness.api import (
+        attach,
+        clean,
+        explore,
+        export,
+        import_trials,
+        init,
+        leaderboard,
+        predict,
+        report,
+        run,
+        score,
+        simulate,
+        stack,
+        ui,
+    )
     from harness.estimators import SequenceClassifier, SequenceRegressor
 
 __all__ = [
@@ -16,8 +31,10 @@ __all__ = [
     "SequenceClassifier",
     "SequenceRegressor",
     "attach",
+    "clean",
     "explore",
     "export",
+    "import_trials",
     "init",
     "leaderboard",
     "predict",

@@ -12,12 +12,15 @@ from typing import TYPE_CHECKING, Any
 from harness import display
 from harness.data.schema import Problem
 from harness.data.simulation import write_simulation
-from harness.data.sources import is_frame
+from harness.data.sources import is_frame, source_files
 from harness.data.table import Source, check_table_name, write_table
 from harness.errors import HarnessError, InputError, InputWarning
 from harness.experiment.loading import find_task, load_experiment, locate, modules_from
 from harness.experiment.proposal import propose
 from harness.files import check_output, write_text
+from harness.importing.homes import import_home
+from harness.importing.joining import Imported, leave
+from harness.importing.tables import import_tables
 from harness.plugins import Plugin
 from harness.processes import OFFLINE
 from harness.scoring import FileScore, score_file
@@ -25,10 +28,11 @@ from harness.stacking.model import Model, check_model_folder, write_model
 from harness.stacking.outputs import Winner, as_frame, out_of_fold_table, submission_table
 from harness.stacking.predicting import predict_source
 from harness.stacking.selection import current_stack, make_stack
+from harness.sweep import cleaning
 from harness.sweep.briefing import brief
 from harness.sweep.launch import Launch, RunResult
 from harness.sweep.progress import Progress, open_progress
-from harness.sweep.records import Stack, Submission
+from harness.sweep.records import Stack, Submission, Sweep
 from harness.sweep.results import Entry, Results, open_results
 from harness.sweep.store import Store
 from harness.sweep.submissions import attach_score, record_submission
@@ -156,6 +160,58 @@ def export(
         if submission and record_submission(results, winner, Path(submission)):
             _wait_for(Mirror(store, results.names, _tracking(tracking_uri)), quiet)
     return winner
+
+
+def import_trials(
+    source: PathLike | None = None,
+    *,
+    sweeps: Sequence[str] = (),
+    trials: Sequence[str] = (),
+    oof: Source | None = None,
+    test: Source | None = None,
+    name: str | None = None,
+    columns: Sequence[str] = (),
+    fold_column: str | None = None,
+    undo: str | None = None,
+    into: str | None = None,
+    tracking_uri: str | None = None,
+    home: PathLike = ".",
+    quiet: bool = False,
+) -> list[Imported]:
+    """Bring in the trials of another home, or someone's `oof` and `test` predictions, to be stacked with a "
+    "sweep here."""
+    if sum(each is not None for each in (source, oof, undo)) != 1:
+        raise InputError("Name either another home, or --oof FILE with --test FILE, or an import to --undo.")
+    if oof is None and (test is not None or name or columns or fold_column):
+        raise InputError("--test, --name, --column and --fold-column go with --oof.")
+    if source is None and (sweeps or trials):
+        raise InputError("--sweep and --trial choose from another home. Name the sweep here with --into.")
+    store = Store(home)
+
+    def target() -> Sweep:
+        return store.select([into] if into else ())[0]
+
+    with _disk_errors(store.root), store.writing():
+        if source is not None and not (into or store.sweeps()):
+            done = import_home(store, None, Path(source).expanduser(), sweeps, trials)
+        elif source is not None:
+            done = import_home(store, target(), Path(source).expanduser(), sweeps, trials)
+        elif oof is not None:
+            name = name or next((file.name.partition(".")[0] for file in source_files(oof)), "predictions")
+            done = [import_tables(store, target(), oof, test, name, list(columns), fold_column)]
+        else:
+            return [leave(store, target(), str(undo))]
+    _wait_for(Mirror(store, [each.sweep for each in done], _tracking(tracking_uri)), quiet)
+    return done
+
+
+def clean(*, models: bool = False, dry_run: bool = False, home: PathLike = ".") -> dict[str, int]:
+    """Remove what can be made again and, with `models`, those that no stack uses. Returns the bytes of each kind."""
+    store = Store(home)
+    if not store.root.is_dir():
+        raise InputError(f"There is no {store.root}. Give the --home that holds it.")
+    with _disk_errors(store.root), modules_from(*store.module_folders(), Path()), store.writing():
+        return cleaning.clean(store, models=models, dry_run=dry_run)
 
 
 def attach(

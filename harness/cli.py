@@ -98,6 +98,8 @@ def run(
     gap: Annotated[int | None, typer.Option(metavar="STEPS", help="Unlabelled, around held-out times.")] = None,
     cores: Annotated[int | None, typer.Option(help="Use at most so many.  [default: all]")] = None,
     memory: Annotated[str | None, typer.Option(metavar="SIZE", help="The cap for each job: 500MB, 4GB.")] = None,
+    cache: Annotated[str | None, typer.Option(metavar="SIZE", help="For stored features.  [default: 10GB]")] = None,
+    ray: Annotated[str | None, typer.Option(metavar="ADDRESS|local", help="Run the jobs on a Ray cluster.")] = None,
     device: Annotated[str | None, typer.Option(metavar="auto|cpu|cuda", help="Where nets train.")] = None,
     sample: Annotated[int | None, typer.Option(metavar="N", help="Train on at most so many sequences.")] = None,
     ablate: Annotated[
@@ -120,7 +122,20 @@ def explore(context: typer.Context, out: Page = Path("explore.html"), home: Home
 
 
 # It names its data with the options of `run`.
-_OF_SWEEPS = ("budget", "submission", "seed", "cores", "memory", "device", "ablate", "drop", "tracking_uri", "dry_run")
+_OF_SWEEPS = (
+    "budget",
+    "submission",
+    "seed",
+    "cores",
+    "memory",
+    "cache",
+    "ray",
+    "device",
+    "ablate",
+    "drop",
+    "tracking_uri",
+    "dry_run",
+)
 _options = {**inspect.signature(run).parameters, "out": inspect.signature(explore).parameters["out"]}
 explore.__signature__ = inspect.Signature([_options[name] for name in _options if name not in _OF_SWEEPS])  # type: ignore[attr-defined]
 explore.__annotations__ |= run.__annotations__
@@ -222,6 +237,42 @@ def export(
     winner = harness.export(**_given(context), home=home or context.obj["home"])
     written = ", ".join(str(path) for path in (submission, model, oof) if path)
     print(f"Wrote {winner.name} (cross-validated {winner.score:#.4g}) to {written}.")
+
+
+@app.command("import")
+def import_trials(
+    context: typer.Context,
+    source: Annotated[Path | None, typer.Argument(metavar="[HOME]", help="Another folder that holds mlruns/.")] = None,
+    sweeps: Annotated[
+        list[str] | None, typer.Option("--sweep", metavar="NAME", help="Its sweep. Repeats.  [default: the latest]")
+    ] = None,
+    trials: Annotated[list[str] | None, typer.Option("--trial", metavar="ID", help="Only this trial. Repeats.")] = None,
+    oof: Annotated[Path | None, typer.Option(metavar="FILE", help="Out-of-fold predictions, with folds.")] = None,
+    test: Annotated[Path | None, typer.Option(metavar="FILE", help="The test predictions that go with them.")] = None,
+    name: Annotated[str | None, typer.Option(help="What to call those.  [default: the file's name]")] = None,
+    columns: Annotated[
+        list[str] | None, typer.Option("--column", metavar="COL", help="Holds predictions.  [default: the target's]")
+    ] = None,
+    fold_column: Annotated[str | None, _column("Holds the folds.  [default: fold]")] = None,
+    undo: Annotated[str | None, typer.Option(metavar="NAME", help="Rank and stack without this import again.")] = None,
+    into: Annotated[str | None, typer.Option(metavar="NAME", help="The sweep here.  [default: the latest]")] = None,
+    tracking_uri: TrackingUri = None,
+    home: Home = None,
+) -> None:
+    """Bring in trials from another home, or someone's predictions, to stack them."""
+    for done in harness.import_trials(**_given(context), home=home or context.obj["home"]):
+        print(f"{done.sweep} now stands alone; --sweep still finds it." if undo else display.imported(done))
+
+
+@app.command()
+def clean(
+    context: typer.Context,
+    models: Annotated[bool, typer.Option("--models", help="Also remove the models that no stack uses.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    home: Home = None,
+) -> None:
+    """Free disk, without touching what a stack needs."""
+    print(display.cleaned(harness.clean(models=models, dry_run=dry_run, home=home or context.obj["home"]), dry_run))
 
 
 @app.command()

@@ -1,11 +1,12 @@
 """Results as text for a terminal."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from harness.importing.joining import Imported
     from harness.scoring import FileScore
     from harness.sweep.ablation import Change
     from harness.sweep.launch import RunResult
@@ -19,9 +20,8 @@ SEES_FUTURE = "It sees the future: a prediction may depend on later rows of its 
 def leaderboard(entries: Sequence["Entry"]) -> str:
     rows = [("trial", "learner", "features", "status", "score", "seconds")]
     for entry in entries:
-        learner = entry.method + (f" +{entry.refits} refit" if entry.refits else "")
         score = "-" if entry.score is None else f"{entry.score:{DIGITS}}"
-        rows.append((entry.trial, learner, entry.features, entry.status, score, f"{entry.seconds:.1f}"))
+        rows.append((entry.trial, entry.description, entry.features, entry.status, score, f"{entry.seconds:.1f}"))
     reasons = [f"{entry.trial}: {entry.reason.strip()[:300]}" for entry in entries if entry.reason]
     warnings = dict.fromkeys(f"Warning: {entry.warning}" for entry in entries if entry.warning)
     return "\n".join([*_table(rows, "<<<<>>"), *reasons, *warnings])
@@ -85,6 +85,18 @@ def run_summary(result: "RunResult", seconds: float) -> str:
     export = "--submission FILE" if result.has_test and not result.submission else "--model DIR"
     lines += [files, f"Next:    harness report --out report.html{home}", f"         harness export {export}{home}"]
     return "\n".join(["", result.description, leaderboard(result.leaderboard), "", stack(made), "", *lines])
+
+
+def imported(done: "Imported") -> str:
+    place = f" They are ranked with {done.joined}, on the folds that both have." if done.joined else ""
+    lines = [f"Imported as sweep {done.sweep}, with {done.folds} folds:", *(f"  {trial}" for trial in done.trials)]
+    return "\n".join([*lines, f"Next: harness stack.{place}"])
+
+
+def cleaned(freed: Mapping[str, int], dry_run: bool) -> str:
+    rows = [(f"  {kind}", f"{size / 1e6:,.1f} MB") for kind, size in freed.items() if size]
+    total = f"{'Would free' if dry_run else 'Freed'} {sum(freed.values()) / 1e6:,.1f} MB."
+    return "\n".join([total, *_table(rows, "<>")])
 
 
 def file_score(result: "FileScore") -> str:

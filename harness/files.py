@@ -27,6 +27,10 @@ def files_under(folder: Path) -> list[Path]:
     return sorted(path for path in folder.rglob("*") if path.is_file())
 
 
+def size_of(path: Path) -> int:
+    return sum(file.stat().st_size for file in (files_under(path) if path.is_dir() else [path]))
+
+
 def publish(draft: Path, final: Path) -> None:
     """Move a finished file or folder into place, replacing what is there."""
     for path in files_under(draft) if draft.is_dir() else [draft]:

@@ -48,8 +48,8 @@ def score_file(
 
     optional = columns.outputs if columns.classes else ()
     predicted = read_table(predictions, (*columns.row_names, *columns.targets), optional, label="the predictions")
-    names = _row_names(answered, columns)
-    rows = places(names, _row_names(predicted, columns))
+    names = row_names(answered, columns)
+    rows = places(names, row_names(predicted, columns))
     guess = _guesses(predicted, columns)[rows]
     absent = scored & ((rows < 0) | np.isnan(guess).any(axis=1))
     fault = f"has no prediction in {predicted.path}"
@@ -81,7 +81,7 @@ def _score_events(predictions: Source, answers: Source, problem: Problem, metric
     return FileScore(metric.name, problem.score_events(metric, truth, found), len(truth), {}, "events")
 
 
-def _row_names(table: Table, columns: Columns) -> pa.Array:
+def row_names(table: Table, columns: Columns) -> pa.Array:
     """One text for each row: its id, or else its sequence, its time and which of the rows at that time it is."""
     if columns.id:
         return unique_labels(table, columns.id)

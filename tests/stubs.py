@@ -6,6 +6,7 @@ import signal
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,7 @@ import numpy as np
 
 from harness.data.schema import Columns
 from harness.data.task import Task
+from harness.learners.base import Appetite
 from harness.learners.constant import Constant
 from harness.metrics import Metric
 
@@ -77,6 +79,20 @@ class WaitsAtLastFold(Constant):
         super().fit(train, allowance, output)
 
 
+class WaitsOnGpuNode(Constant):
+    """Leaves a checkpoint, and hangs if a file named `hold` lies in the temporary folder."""
+
+    appetite = Appetite(gpu=True)
+
+    def fit(self, train, allowance, output):
+        print("resumed" if output.checkpoints.load() else "new", f"on GPU {os.environ.get('CUDA_VISIBLE_DEVICES')}")
+        output.checkpoints.save(b"half done")
+        if (Path(tempfile.gettempdir()) / "hold").exists():
+            os.chdir(tempfile.gettempdir())
+            Hangs.fit(self, train, allowance, output)
+        super().fit(train, allowance, output)
+
+
 class Spy(Constant):
     """Writes down what it was given."""
 
@@ -91,6 +107,13 @@ class Spy(Constant):
     def predict(self, data, model):
         assert data.target.size == 0
         return super().predict(data, model)
+
+
+class OutgrowsItsPrediction(Spy):
+    def fit(self, train, allowance, output):
+        if len(train) > 50:
+            raise MemoryError
+        super().fit(train, allowance, output)
 
 
 class UsesItsTime(Constant):

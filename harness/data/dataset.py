@@ -55,10 +55,12 @@ class Dataset:
                 np.save(draft / "of_row.npy", self.folds.of_row)
 
     @classmethod
-    def load(cls, folder: Path, folds_id: str) -> "Dataset":
+    def load(cls, folder: Path, folds_id: str, data_id: str | None = None) -> "Dataset":
         from pydantic import TypeAdapter  # here, so that tasks can be imported on a bare GPU machine
 
         problem = TypeAdapter(Problem).validate_python(read_json(folder / "problem.json"))
         path = folder / f"folds-{folds_id}"
         folds = Folds(of_row=np.load(path / "of_row.npy"), **read_json(path / "split.json"))
-        return cls(problem, Sequences.load(folder / "train"), Sequences.load(folder / "test"), folds)
+        dataset = cls(problem, Sequences.load(folder / "train"), Sequences.load(folder / "test"), folds)
+        vars(dataset).update({"folds_id": folds_id} | ({"data_id": data_id} if data_id else {}))  # not hashed again
+        return dataset

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from harness.data.mapped import map_array
 from harness.files import digest, read_json, write_json
 
 _ARRAYS = ("offsets", "file_rows", "scored", "groups", "target", "weight", "training_only", "cuts", "events")
@@ -170,10 +171,6 @@ def rows_of_stretches(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarr
     """Their rows, one stretch after another, and the offsets that make each a sequence."""
     offsets = np.cumsum([0, *lengths])
     return np.repeat(starts, lengths) + steps_of(offsets), offsets
-
-
-def map_array(path: Path) -> np.ndarray:
-    return np.asarray(np.load(path, mmap_mode="r"))
 
 
 def held(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:

@@ -42,6 +42,8 @@ class Inputs:
     answers: Source | None  # the test data, if it has the targets too
     roles: Roles | None = None  # if they were inferred
     test_left_out: str = ""  # why, if it is
+    known_leaks: list[str] | None = None
+    key: str | None = None  # under which to remember them
 
     @functools.cached_property
     def unexplained(self) -> dict[str, np.ndarray]:
@@ -49,9 +51,11 @@ class Inputs:
 
     @functools.cached_property
     def leaks(self) -> list[str]:
+        if self.known_leaks is not None:
+            return self.known_leaks
         return leaks(self.task.columns, self.dataset.train, self.dataset.test, self.unexplained)
 
-    @property
+    @functools.cached_property
     def simulated(self) -> bool:
         return bool(self.files) and is_simulated(self.files[0])
 

@@ -11,7 +11,7 @@ from harness.features.sets import FeatureSet
 SELECTED = 128  # features, to which a much wider set is narrowed inside each fold
 TREES, TREE_CELLS = ("lightgbm", "flaml", "mljar"), 15_000_000
 
-FEW_ROWS, SOME_ROWS = 10_000, 60_000
+FEW_ROWS, SOME_ROWS, SCREENED_ROWS = 10_000, 60_000, 600_000
 LONG = 256  # steps in a sequence
 REGULARISED = {"dropout": 0.1, "mixup": 0.5, "difference_weight": 0.0}
 
@@ -48,16 +48,18 @@ def portfolio(dataset: Dataset, sets: Mapping[str, FeatureSet]) -> list[Family]:
     def near(name: str, times: float) -> Callable[[Standing], bool]:
         return lambda standing: standing.get(name, float("inf")) <= times
 
-    tree_seconds, net_seconds = 1 + cost * targets / 100_000, 3.5 + cost / 40_000
+    # Beyond some size a short trial fits a sample, and only predicting still grows.
+    beyond = max(rows / dataset.fold_count + int(dataset.test.scored.sum()) - SCREENED_ROWS, 0)
+    tree_seconds = 1 + (min(cost, SCREENED_ROWS) / 100_000 + beyond / 300_000) * targets
+    net_seconds = 3.5 + min(cost, SCREENED_ROWS) / 40_000 + beyond / 200_000
     trees: Space = {
         "num_leaves": (4, 512),
         "min_data_in_leaf": (2, 500),
         "feature_fraction": (0.1, 1.0),
         "learning_rate": (0.02, 0.3),
     }
-    lightgbm = on(
-        "lightgbm", "auto", settings={"extra_trees": False, "num_leaves": 31, "learning_rate": 0.1, "max_bin": 63}
-    )
+    quick = {"extra_trees": False, "num_leaves": 31, "learning_rate": 0.1, "feature_fraction": 0.4, "max_bin": 63}
+    lightgbm = on("lightgbm", "auto", settings=quick)
     # With few sequences, a net would use the features of whole ones, and of the future, to tell them apart.
     net_features = "auto" if len(dataset.train) >= MANY_SEQUENCES or not numbers else "slow"
     net_settings: dict[str, Any] = {"weight_decay": 0.25 if rows < SOME_ROWS else 0.1}
@@ -127,6 +129,7 @@ def _for_events(dataset: Dataset) -> list[Family]:
     reach = max(problem.columns.events.tolerances) / (problem.interval or 1)
     shared = {"features": "auto", "time_of_day": bool(problem.columns.clock)}
     trees = {"num_leaves": 4, "learning_rate": 0.1, "min_data_in_leaf": 30, "max_bin": 63, "lambda_l2": 5.0, "bags": 4}
+    trees |= {"feature_fraction": 0.4, "extra_trees": True}
     net = REGULARISED | {"input_dropout": 0.3, "width": 32, "window": int(min(max(32 * reach, 64), 4096))}
     net |= {"stride": int(min(max(reach / 10, 1), 32))}
     space: Space = {"num_leaves": (2, 64), "feature_fraction": (0.1, 1.0), "lambda_l2": (0.5, 200.0)}

@@ -195,6 +195,8 @@ class Options(OwnTables):
     folds: Annotated[int | list[str], BeforeValidator(_folds)] | None = None
     cores: Count | None = None
     memory: Bytes | None = None
+    cache: Bytes = 10e9
+    ray: Annotated[str, Field(min_length=1)] | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
     sample: Count | None = None
     clips: ClipsSection | None = None

@@ -2,8 +2,9 @@
 
 import ast
 import inspect
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,13 @@ class Formula:
     function: Callable[..., np.ndarray]
     arguments: tuple["Formula | float | str", ...]
 
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.function, self.arguments))
+
     @property
     def is_fitted(self) -> bool:
         return self.function in FITTED or any(item.is_fitted for item in self.arguments if isinstance(item, Formula))
@@ -47,30 +55,36 @@ class Formula:
     def inputs(self) -> set[str]:
         """The columns that it reads."""
         inner = (item.inputs for item in self.arguments if isinstance(item, Formula))
-        return {str(self.arguments[0])} if self.function is _column else set().union(*inner)
+        return {str(self.arguments[0])} if self.function is column else set().union(*inner)
 
     @property
     def plain_input(self) -> str | None:
         """The input that it is, or that it tests for one value."""
         if self.function is np.equal:
             one, other = self.arguments
-            is_level = isinstance(other, Formula) and other.function is _constant
+            is_level = isinstance(other, Formula) and other.function is constant
             return one.plain_input if isinstance(one, Formula) and is_level else None
-        return str(self.arguments[0]) if self.function is _column else None
+        return str(self.arguments[0]) if self.function is column else None
 
     def evaluate(self, chunk: Chunk, known: dict["Formula", np.ndarray]) -> np.ndarray:
-        if self not in known:
+        if (found := known.get(self)) is None:
             values = [item.evaluate(chunk, known) if isinstance(item, Formula) else item for item in self.arguments]
             result = self.function(*values) if isinstance(self.function, np.ufunc) else self.function(chunk, *values)
-            known[self] = np.asarray(result, dtype=np.float64)
-        return known[self]
+            found = known[self] = np.asarray(result, dtype=np.float64)
+        return found
 
 
-def _column(chunk: Chunk, name: str) -> np.ndarray:
+def evaluated(formulas: Sequence[Formula], chunk: Chunk) -> list[np.ndarray]:
+    known: dict[Formula, np.ndarray] = {}
+    with np.errstate(all="ignore"):
+        return [formula.evaluate(chunk, known) for formula in formulas]
+
+
+def column(chunk: Chunk, name: str) -> np.ndarray:
     return chunk.inputs[name]
 
 
-def _constant(chunk: Chunk, value: float) -> np.ndarray:
+def constant(chunk: Chunk, value: float) -> np.ndarray:
     return np.full(chunk.offsets[-1], value)
 
 
@@ -86,9 +100,9 @@ def _formula(node: ast.expr, inputs: Collection[str]) -> Formula:
         case ast.Name(id=name) | ast.Call(func=ast.Name(id="col"), args=[ast.Constant(value=str(name))]):
             if name not in inputs:
                 raise InputError(f"{name!r} is not an input column. {suggest(name, inputs)}")
-            return Formula(_column, (name,))
+            return Formula(column, (name,))
         case ast.Constant(value=int(number) | float(number)):
-            return Formula(_constant, (float(number),))
+            return Formula(constant, (float(number),))
         case ast.UnaryOp(op=ast.USub(), operand=operand):
             return Formula(np.negative, (_formula(operand, inputs),))
         case ast.BinOp(left=left, op=op, right=right) | ast.Compare(left=left, ops=[op], comparators=[right]) if (

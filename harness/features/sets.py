@@ -1,7 +1,7 @@
 """Feature sets, and the matrices that they make."""
 
 import itertools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -10,12 +10,14 @@ import numpy as np
 from harness.data.schema import Columns
 from harness.data.sequences import Sequences
 from harness.errors import InputError
-from harness.features.formulas import Formula, parse
+from harness.features.formulas import Formula, evaluated, parse
 from harness.features.solver import Solution
 from harness.features.transforms import Chunk, Fitted, pace
 from harness.plugins import Plugin
+from harness.threads import side_by_side
 
 CHUNK_ROWS = 20_000  # keeps a chunk's intermediate columns in the processor's cache
+FUSED_ROWS, MOST_FUSED = 500_000, 200  # enough to repay compiling; and few enough formulas to fit the cache
 SAMPLE_SEQUENCES = 800  # for fitted transforms, whose cost can grow with the square of this
 
 
@@ -34,6 +36,18 @@ class Layout:
     constants: tuple[int, ...] = ()
     known: tuple[int, ...] = ()  # the known start of each target
     pace: int | None = None
+
+
+Room = Callable[[int, tuple[int, ...]], np.ndarray]  # for a block, given its first row and its shape
+
+
+def _own(chunk: Chunk) -> Chunk:
+    """A user's function may write into its inputs."""
+    return replace(chunk, inputs={name: values.copy() for name, values in chunk.inputs.items()})
+
+
+def _apart(first_row: int, shape: tuple[int, ...]) -> np.ndarray:
+    return np.empty(shape, np.float32)
 
 
 def column(name: str) -> str:
@@ -111,36 +125,65 @@ class FeatureSet:
         sample = Chunk(
             {name: values[rows].astype(float) for name, values in train.inputs.items()}, offsets, time, fitting=True
         )
-        _evaluate(formulas, sample)
+        evaluated(formulas, sample)
         return sample.fitted
 
-    def blocks(self, data: Sequences, time: str, context: Context) -> Iterator[np.ndarray]:
-        """The float32 matrix (rows x features), a few whole sequences at a time. Undefined values are NaN."""
+    def _blocks(self, data: Sequences, time: str, context: Context, room: Room) -> Iterator[np.ndarray]:
+        """A few whole sequences at a time, each written into the room that it is given."""
+        from harness.features.fusing import Fused  # checking a formula should not cost an import of numba
+
         formulas = self._parsed(data)
+        fused = Fused(formulas, time) if data.rows >= FUSED_ROWS and len(formulas) <= MOST_FUSED else None
         functions = [plugin.load(context.code) for plugin in self.functions]
         solver = self.solver and self.solver.load(context.code)
         starts = np.searchsorted(data.offsets, np.arange(0, data.rows, CHUNK_ROWS))
-        for first, last in itertools.pairwise(np.unique([*starts, len(data)])):
-            offsets = data.offsets[first : last + 1]
+        spans = list(itertools.pairwise(np.unique([*starts, len(data)])))
+        # Users' own code need not be safe in threads.
+        at_once = 1 if any(plugin.version for plugin in self.plugins) else max(min(context.threads, len(spans)), 1)
+
+        widths: set[int] = set()
+
+        def block_of(span: tuple[int, int]) -> np.ndarray:
+            offsets = data.offsets[span[0] : span[1] + 1]
             inputs = {name: values[offsets[0] : offsets[-1]].astype(float) for name, values in data.inputs.items()}
-            chunk = Chunk(inputs, offsets - offsets[0], time, context.threads, context.fitted)
-            features = _evaluate(formulas, chunk)
-            features += [values for function in functions for values in function(chunk).values()]
-            features += solver.solve(chunk) if solver else []
-            with np.errstate(over="ignore"):
-                block = np.array(features, dtype=np.float32)
-            if block.shape[1:] != (chunk.offsets[-1],):
-                raise ValueError(f"Feature set {self.name!r} must give one value for each row.")
-            block[np.isinf(block)] = np.nan
-            yield np.ascontiguousarray(block.T)
+            chunk = Chunk(inputs, offsets - offsets[0], time, context.threads // at_once, context.fitted)
+            further = [values for function in functions for values in function(_own(chunk)).values()]
+            further += solver.solve(chunk) if solver else []
+            widths.add(width := len(formulas) + len(further))
+            if len(widths) > 1 or any(np.shape(values) != (chunk.offsets[-1],) for values in further):
+                raise ValueError(f"Feature set {self.name!r} must give one value for each row, of the same features.")
+            out = room(offsets[0], (chunk.offsets[-1], width))
+            if fused:
+                fused.write(chunk, further, out)
+            else:
+                with np.errstate(over="ignore"):
+                    out[:] = np.array([*evaluated(formulas, chunk), *further], dtype=np.float32).T
+                out[np.isinf(out)] = np.nan
+            return out
+
+        yield from map(block_of, spans[:1])  # alone, since it imports and compiles
+        yield from side_by_side(block_of, spans[1:], at_once)
 
     def matrix(self, data: Sequences, time: str, context: Context) -> np.ndarray:
-        return np.concatenate(list(self.blocks(data, time, context)))
+        """Rows x features in float32. Undefined values are NaN."""
+        matrix = np.empty((0, 0), np.float32)
+
+        def room(first_row: int, shape: tuple[int, ...]) -> np.ndarray:
+            nonlocal matrix
+            if not first_row:  # a user's function tells its width only by running
+                matrix = np.empty((data.rows, shape[1]), np.float32)
+            return matrix[first_row : first_row + shape[0]]
+
+        for _ in self._blocks(data, time, context, room):
+            pass
+        return matrix
 
     def write(self, parts: Sequence[Sequences], time: str, context: Context, path: Path) -> None:
         """Stream the parts' rows into one .npy file. (Through a memory map, a full disk would kill the process.)"""
         with path.open("wb") as file:
-            for number, block in enumerate(block for data in parts for block in self.blocks(data, time, context)):
+            for number, block in enumerate(
+                block for data in parts for block in self._blocks(data, time, context, _apart)
+            ):
                 if number == 0:
                     shape = (sum(data.rows for data in parts), block.shape[1])
                     np.lib.format.write_array_header_1_0(
@@ -153,9 +196,3 @@ class FeatureSet:
 
     def _parsed(self, data: Sequences) -> list[Formula]:
         return [parse(text, data.inputs) for text in self.formulas.values()]
-
-
-def _evaluate(formulas: list[Formula], chunk: Chunk) -> list[np.ndarray]:
-    known: dict[Formula, np.ndarray] = {}
-    with np.errstate(all="ignore"):
-        return [formula.evaluate(chunk, known) for formula in formulas]

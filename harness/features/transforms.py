@@ -34,14 +34,15 @@ class Chunk:
         return Chunk({self.time: -self.inputs[self.time][::-1]}, self.offsets[-1] - self.offsets[::-1], self.time)
 
     def shift(self, values: np.ndarray, steps: int, fill: float) -> np.ndarray:
+        return self.kernel("shift", values, steps, fill)
+
+    def recur(self, values: np.ndarray, keep: np.ndarray | None) -> np.ndarray:
+        return self.kernel("recur", values, keep)
+
+    def kernel(self, name: str, values: np.ndarray, *arguments: object) -> np.ndarray:
         from harness.features import kernels  # checking a formula should not cost an import of numba
 
-        return kernels.shift(values, self.offsets, steps, fill)
-
-    def recur(self, values: np.ndarray, keep: np.ndarray) -> np.ndarray:
-        from harness.features import kernels
-
-        return kernels.recur(values, self.offsets, keep)
+        return getattr(kernels, name)(values, self.offsets, *arguments, np.empty_like(values))
 
     def reduce(self, operation: np.ufunc, values: np.ndarray) -> np.ndarray:
         return self.spread(operation.reduceat(values, self.offsets[:-1]))
@@ -88,8 +89,7 @@ def hold(chunk: Chunk, x: np.ndarray) -> np.ndarray:
 
 
 def dt(chunk: Chunk) -> np.ndarray:
-    time = chunk.inputs[chunk.time]
-    return np.nan_to_num(time - chunk.shift(time, 1, np.nan))
+    return chunk.kernel("intervals", np.asarray(chunk.inputs[chunk.time], dtype=np.float64))
 
 
 def pace(chunk: Chunk, interval: float) -> np.ndarray:
@@ -101,7 +101,7 @@ def step(chunk: Chunk) -> np.ndarray:
 
 
 def cumsum(chunk: Chunk, x: np.ndarray) -> np.ndarray:
-    return chunk.recur(x, np.ones_like(x))
+    return chunk.recur(x, None)
 
 
 def integral(chunk: Chunk, x: np.ndarray) -> np.ndarray:
@@ -166,7 +166,7 @@ def first(chunk: Chunk, x: np.ndarray) -> np.ndarray:
 
 
 def seq_max(chunk: Chunk, x: np.ndarray) -> np.ndarray:
-    return chunk.reduce(np.fmax, x)
+    return chunk.kernel("summarise", x, False)
 
 
 def seq_min(chunk: Chunk, x: np.ndarray) -> np.ndarray:
@@ -174,7 +174,7 @@ def seq_min(chunk: Chunk, x: np.ndarray) -> np.ndarray:
 
 
 def seq_mean(chunk: Chunk, x: np.ndarray) -> np.ndarray:
-    return chunk.reduce(np.add, np.nan_to_num(x)) / chunk.reduce(np.add, 1.0 - np.isnan(x))
+    return chunk.kernel("summarise", x, True)
 
 
 def seq_std(chunk: Chunk, x: np.ndarray) -> np.ndarray:

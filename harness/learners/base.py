@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from harness.data.folds import blocks, deal
+from harness.data.mapped import gathered
 from harness.data.schema import Columns, Grid, Problem
 from harness.data.sequences import Sequences, strata
 from harness.features.sets import FeatureSet, Layout
@@ -19,7 +20,8 @@ from harness.features.solver import Solution
 from harness.learners.checkpoints import Checkpoints
 from harness.metrics import Loss, Weight
 
-CHUNK_ROWS, COPY_ROWS = 500_000, 10_000
+CHUNK_ROWS, COPY_ROWS = 500_000, 50_000
+PREDICTED_CELLS = 60_000_000  # of the feature matrix, that a learner is asked to predict at a time
 FEWEST_GROUPS = 3  # with fewer, setting one aside would cost too much of the data
 _BY_ROW = ("source_rows", "scored", "target", "weight", "training_only", "hour")
 
@@ -54,10 +56,10 @@ class Examples:
 
     def features(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """A float32 copy of those rows (positions or a mask), NaN where a value is missing."""
-        return self.source[self.source_rows[rows]]
+        return gathered(self.source, self.source_rows[rows])
 
     def columns(self, columns: list[int]) -> np.ndarray:
-        return self.source[np.ix_(self.source_rows, np.array(columns, dtype=int))]
+        return gathered(self.source, self.source_rows, np.array(columns, dtype=int))
 
     def weights(self) -> np.ndarray:
         """Each row's weight in a loss: 0 if it is not scored, and 1 on average if it is."""
@@ -96,9 +98,17 @@ class Examples:
             return self
         return self.take((self.cuts == np.unique(self.cuts[self.cuts >= 0])[number % self.cut_count]) | (self.cuts < 0))
 
-    def chunks(self) -> Iterator["Examples"]:
+    def sample(self, share: float, seed: int) -> "Examples":
+        """That share of the sequences that have a scored row."""
+        if share >= 1:
+            return self
+        useful, chosen = np.flatnonzero(self.has_scored_rows()), np.zeros(len(self), dtype=bool)
+        chosen[np.random.default_rng(seed).permutation(useful)[: math.ceil(share * len(useful))]] = True
+        return self.take(chosen)
+
+    def chunks(self, rows: int = CHUNK_ROWS) -> Iterator["Examples"]:
         """The sequences that have a scored row, a bounded number of rows at a time."""
-        chunk = np.where(self.has_scored_rows(), self.offsets[:-1] // CHUNK_ROWS, -1)
+        chunk = np.where(self.has_scored_rows(), self.offsets[:-1] // rows, -1)
         return (self.take(chunk == number) for number in np.unique(chunk[chunk >= 0]))
 
     def with_features(self, matrix: np.ndarray) -> "Examples":
@@ -135,7 +145,7 @@ class Examples:
     def solved(self) -> np.ndarray:
         """Rows x targets: what the solver worked out from the inputs, and NaN elsewhere."""
         assert self.solution
-        return self.source[self.source_rows, -self.solution.targets :]
+        return gathered(self.source, self.source_rows, slice(-self.solution.targets, None))
 
     def is_solved(self) -> np.ndarray:
         return ~np.isnan(self.solved()).any(axis=1)
@@ -228,6 +238,7 @@ class Setup:
     layout: Layout = field(default_factory=Layout)
     events: bool = False  # whether the last class is "no event", and nearly all rows have it
     columns: Columns | None = None
+    gpu_share: float = 1.0  # of a GPU that other jobs may use too
 
     @classmethod
     def of(cls, problem: Problem, features: FeatureSet, loss: Loss, threads: int) -> "Setup":
@@ -245,6 +256,18 @@ class NoSettings:
     pass
 
 
+@dataclass(frozen=True)
+class Appetite:
+    """What a learner takes of one core and of memory, from which a sweep predicts the cost of its jobs."""
+
+    fit_seconds: float = 10.0  # a million scored rows, to any model worth having; 0 if it bounds its own work
+    predict_seconds: float = 1.0  # a million rows
+    copies: float = 2.0  # of its training rows' features, that it holds at once
+    reads_sequences: bool = False  # whether those are the unscored rows too, and one model serves all targets
+    gpu: bool = False
+    most_rows: float = math.inf  # of training sequences, beyond which it leaves some out
+
+
 class Learner(ABC):
     """Keeps no state between its two methods, so every scored prediction comes from the files that are exported."""
 
@@ -252,6 +275,7 @@ class Learner(ABC):
     preload: ClassVar[tuple[str, ...]] = ()  # modules that a worker imports once, before its jobs' clocks start
     libraries: ClassVar[tuple[str, ...]] = ()  # distributions whose versions identify a trial
     pickles: ClassVar[bool] = False
+    appetite: ClassVar[Appetite] = Appetite()
     looks_ahead: ClassVar[bool] = True  # whether it may read later rows, unless the setup is causal
 
     def __init__(self, settings: Any, setup: Setup) -> None:

@@ -6,12 +6,13 @@ import numpy as np
 
 from harness.data.schema import weights_of
 from harness.files import read_json, write_json
-from harness.learners.base import Allowance, Examples, Learner, Output
+from harness.learners.base import Allowance, Appetite, Examples, Learner, Output
 from harness.metrics import best_constant
 
 
 class Constant(Learner):
     looks_ahead = False
+    appetite = Appetite(fit_seconds=0, predict_seconds=0, copies=0)
 
     def fit(self, train: Examples, allowance: Allowance, output: Output) -> None:
         best = best_constant(self.setup.loss, train.target[train.scored], weights_of(train.weight, train.scored))

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from harness.learners import lightgbm, xgboost
-from harness.learners.base import Allowance, OutOfTime, Output
+from harness.learners.base import Allowance, Appetite, OutOfTime, Output
 from harness.learners.rows import RowLearner, Rows, seconds_to_predict_after_search
 
 METRICS = {"l1": "mae", "l2": "mse", "log": "log_loss"}
@@ -21,15 +21,16 @@ class Flaml(RowLearner):
             default=("lgbm", "xgboost"), metadata={"min_length": 1}
         )
 
-    preload = ("flaml", "lightgbm", "xgboost")
+    preload = ("harness.learners.flaml_library", "lightgbm", "xgboost")
     libraries = ("flaml", "lightgbm", "xgboost")
+    appetite = Appetite(fit_seconds=50, predict_seconds=3, copies=4)
 
     @staticmethod
     def least_seconds(rows: int) -> float:
         return 2 + rows / 20_000
 
     def fit_target(self, fit: Rows, check: Rows, allowance: Allowance, output: Output) -> None:
-        from flaml import AutoML
+        from harness.learners.flaml_library import AutoML, alone
 
         loss, log = self.setup.loss, output.artifacts / "flaml-search.jsonl"
         objectives = {name: loss if name == "lgbm" else xgboost.OBJECTIVES[loss] for name in self.settings.estimators}
@@ -38,7 +39,7 @@ class Flaml(RowLearner):
         if allowance.steps is None:
             allowance.reserve = seconds_to_predict_after_search(allowance, fit)
         search = AutoML()
-        search.fit(
+        alone()(search.fit)(
             fit.x,
             fit.y,
             X_val=check.x,  # with rows of its own to validate on, FLAML makes no final, unbounded refit

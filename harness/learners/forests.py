@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from harness.learners.base import Allowance, Examples, Learner, Output, positive
+from harness.learners.base import Allowance, Appetite, Examples, Learner, Output, positive
 from harness.learners.rows import thinned
 from harness.metrics import mean_loss
 
@@ -33,6 +33,7 @@ class _Forest(Learner):
     preload = ("sklearn.ensemble", "harness.learners.forest_kernel")
     libraries = ("scikit-learn",)
     looks_ahead = False
+    appetite = Appetite(fit_seconds=0, predict_seconds=3, copies=0)
 
     @staticmethod
     def least_seconds(rows: int) -> float:

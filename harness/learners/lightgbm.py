@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from harness.files import read_json, write_json
-from harness.learners.base import Allowance, Output, positive
+from harness.learners.base import Allowance, Appetite, Output, positive
 from harness.learners.boosting import MOST_ROUNDS, Rounds
 from harness.learners.rows import MOST_BAGS, RowLearner, Rows
 from harness.metrics import Loss
@@ -19,22 +19,27 @@ FILE = "lightgbm.txt"
 MARGIN = "margin.json"
 # A row skips the remaining trees once "no event" leads by this much more, in log odds, than it did at the start.
 SURE_OF_NONE, LEAST_LEAD = 0.4, 4.0
+# For the settings that are left out. Few rows need a guard against overfitting; many need more from each tree.
+MANY_ROWS = 80_000
+FOR_FEW_ROWS = {"learning_rate": 0.06, "num_leaves": 64, "feature_fraction": 0.4, "extra_trees": True}
+FOR_MANY_ROWS = {"learning_rate": 0.12, "num_leaves": 255, "feature_fraction": 0.6, "extra_trees": False}
 
 
 class LightGBM(RowLearner):
     @dataclass(frozen=True)
     class Settings:
-        learning_rate: float = positive(0.06)
-        num_leaves: int = field(default=64, metadata={"ge": 2, "le": 131_072})
+        learning_rate: float | None = positive(None)
+        num_leaves: int | None = field(default=None, metadata={"ge": 2, "le": 131_072})
         min_data_in_leaf: int = positive(20)
-        feature_fraction: float = positive(0.4, le=1)
+        feature_fraction: float | None = positive(None, le=1)
         max_bin: int = field(default=127, metadata={"ge": 2})
-        extra_trees: bool = True
+        extra_trees: bool | None = None
         lambda_l2: float = field(default=0.0, metadata={"ge": 0})
         rounds: int = positive(MOST_ROUNDS)
         bags: int = positive(MOST_BAGS, le=100)
 
     preload = libraries = ("lightgbm",)
+    appetite = Appetite(fit_seconds=20, predict_seconds=3, copies=2)
 
     @staticmethod
     def least_seconds(rows: int) -> float:
@@ -43,7 +48,10 @@ class LightGBM(RowLearner):
     def fit_target(self, fit: Rows, check: Rows, allowance: Allowance, output: Output) -> None:
         import lightgbm
 
-        parameters = asdict(self.settings) | {
+        given = {name: value for name, value in asdict(self.settings).items() if value is not None}
+        parameters = {
+            **(FOR_MANY_ROWS if len(fit.y) >= MANY_ROWS else FOR_FEW_ROWS),
+            **given,
             **objective(self.setup.loss, fit.classes),
             **(self._for_rare_events(fit) if self.setup.events and fit.classes else {}),
             "seed": self.setup.seed,

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from harness.files import read_json, write_json
-from harness.learners.base import Allowance, Examples, Learner, Output, positive
+from harness.learners.base import Allowance, Appetite, Examples, Learner, Output, positive
 from harness.learners.neural.scaling import Scaling
 from harness.learners.rows import thinned
 from harness.metrics import softmax
@@ -31,6 +31,7 @@ class Linear(Learner):
     preload = ("scipy.optimize",)
     libraries = ("scipy",)
     looks_ahead = False
+    appetite = Appetite(fit_seconds=0, copies=0.5)
 
     @staticmethod
     def least_seconds(rows: int) -> float:

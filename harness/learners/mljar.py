@@ -13,7 +13,7 @@ from unittest.mock import patch
 import numpy as np
 
 from harness.files import files_under, read_json
-from harness.learners.base import Allowance, OutOfTime, Output
+from harness.learners.base import Allowance, Appetite, OutOfTime, Output
 from harness.learners.rows import RowLearner, Rows, seconds_to_predict_after_search
 from harness.learners.xgboost import OBJECTIVES
 from harness.metrics import Loss
@@ -38,6 +38,7 @@ class Mljar(RowLearner):
 
     preload = ("supervised",)
     libraries = ("mljar-supervised", "lightgbm", "xgboost", "catboost")
+    appetite = Appetite(fit_seconds=200, predict_seconds=8, copies=9)
 
     @staticmethod
     def least_seconds(rows: int) -> float:

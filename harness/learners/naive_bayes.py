@@ -7,7 +7,7 @@ import numpy as np
 
 from harness.errors import InputError
 from harness.files import read_json, write_json
-from harness.learners.base import Allowance, Examples, Learner, Output, positive
+from harness.learners.base import Allowance, Appetite, Examples, Learner, Output, positive
 from harness.learners.linear import standardised_sample
 from harness.learners.neural.scaling import Scaling
 from harness.metrics import LOG_LOSS, softmax
@@ -21,6 +21,7 @@ class NaiveBayes(Learner):
         smoothing: float = positive(0.1)  # added to each class's variances, as a share of the feature's own
 
     looks_ahead = False
+    appetite = Appetite(fit_seconds=0, copies=0.5)
 
     def check(self) -> None:
         if not self.setup.probabilities:

@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from harness.files import read_json, write_json
-from harness.learners.base import Allowance, Examples, Learner, Output
+from harness.learners.base import Allowance, Appetite, Examples, Learner, Output
 
 
 class Random(Learner):
     looks_ahead = False
+    appetite = Appetite(fit_seconds=0, copies=0)
 
     def fit(self, train: Examples, allowance: Allowance, output: Output) -> None:
         target = train.target[train.scored]

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from harness.errors import at
 from harness.features.sets import Layout
-from harness.learners.base import Examples, Learner, Setup
+from harness.learners.base import PREDICTED_CELLS, Examples, Learner, Setup
 from harness.learners.ensemble import Combination, Seeds
 from harness.learners.per_group import Grouping, PerGroup
 from harness.learners.pseudo_labels import PseudoLabels
@@ -51,6 +51,10 @@ class Recipe:
         ranks = self.select and self.select_by == "gain"
         return tuple(dict.fromkeys((*self.learner.load().preload, *(["lightgbm"] if ranks else []))))
 
+    @property
+    def uses_gpu(self) -> bool:
+        return any(part.learner.load().appetite.gpu for part in self.parts)
+
     def looks_ahead(self, code: Path | None) -> bool:
         return not self.causal and any(part.learner.load(code).looks_ahead for part in self.parts)
 
@@ -86,10 +90,15 @@ class Recipe:
 
 def checked_prediction(learner: Learner, data: Examples, model: Path, targets: int) -> np.ndarray:
     """The one way from a saved model to stored or exported numbers."""
-    shape = (int(data.scored.sum()), targets)
-    if shape[0] == 0:
-        return np.empty(shape, dtype=np.float32)
-    prediction = np.asarray(learner.predict(data.without_labels(), model), dtype=np.float32)
+    if not data.scored.any():
+        return np.empty((0, targets), dtype=np.float32)
+    data, rows = data.without_labels(), max(PREDICTED_CELLS // data.source.shape[1], 1)
+    parts = data.chunks(rows) if len(data.scored) > rows else [data]
+    return np.concatenate([_checked(learner.predict(part, model), (int(part.scored.sum()), targets)) for part in parts])
+
+
+def _checked(values: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    prediction = np.asarray(values, dtype=np.float32)
     if prediction.shape != shape:
         raise ValueError(f"predict returned shape {prediction.shape}; scored rows x targets is {shape}.")
     if not np.isfinite(prediction).all():

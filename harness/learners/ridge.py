@@ -8,8 +8,8 @@ import numpy as np
 
 from harness.errors import InputError
 from harness.files import read_json, write_json
-from harness.learners.base import Allowance, Examples, Learner, Output
-from harness.learners.traces import Padding, Traces, Units, affordable
+from harness.learners.base import Allowance, Appetite, Examples, Learner, Output
+from harness.learners.traces import MOST_ROWS, Padding, Traces, Units, affordable
 
 if TYPE_CHECKING:
     from harness.learners.lagged import Design
@@ -49,6 +49,7 @@ class Ridge(Learner):
 
     preload = ("harness.learners.lagged",)
     libraries = ("scipy",)
+    appetite = Appetite(fit_seconds=15, predict_seconds=2, copies=2, reads_sequences=True, most_rows=MOST_ROWS)
 
     @staticmethod
     def least_seconds(rows: int) -> float:

@@ -16,6 +16,7 @@ MOST_BAGS = 10
 FEWEST_ROWS = 20
 UNSOLVED_SHARE = 0.25
 QUIET_TO_EVENTFUL, FEWEST_QUIET = 3, 8_000
+SECONDS_TO_GATHER = 1e-8  # one value to predict from, out of the matrix on disk
 UNSEEN_CHANCE = 1e-4  # of a class that a model was never shown
 
 
@@ -94,6 +95,7 @@ class RowLearner(Learner):
         """A model that converges early is bagged: fitted again on other splits, for as long as the time allows."""
         # Standardised, because the libraries' thresholds and penalties are in the target's units.
         centre, spread = train.target[train.scored].mean(axis=0), train.target[train.scored].std(axis=0)
+        allowance.reserve += SECONDS_TO_GATHER * train.source.shape[1] * allowance.predict_rows
         if train.solution:
             train = _partly_unsolved(train, self.setup.seed)
         if _needed(train).sum() >= FEWEST_ROWS:

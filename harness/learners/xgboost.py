@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from harness.learners.base import Allowance, Output, positive
+from harness.learners.base import Allowance, Appetite, Output, positive
 from harness.learners.boosting import Rounds
 from harness.learners.rows import RowLearner, Rows
 from harness.metrics import Loss, mean_loss
@@ -29,6 +29,7 @@ class XGBoost(RowLearner):
         max_bin: int = field(default=128, metadata={"ge": 2})
 
     preload = libraries = ("xgboost",)
+    appetite = Appetite(fit_seconds=20, predict_seconds=2, copies=2)
 
     @staticmethod
     def least_seconds(rows: int) -> float:

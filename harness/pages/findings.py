@@ -31,7 +31,7 @@ def report_page(results: Results, stack: Stack) -> Page:
         *([outcome(standings)] if outcome else []),
         mistakes.breakdown(standings),
         mistakes.examples(standings),
-        importance(results, standings.trials[0]),
+        importance(results, standings.trials),
         costs.learning(standings),
         costs.budget(standings),
         _submissions(standings),

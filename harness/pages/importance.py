@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from harness.data.mapped import gathered, map_array
 from harness.data.schema import weights_of
-from harness.data.sequences import Sequences, map_array, rows_of_stretches
+from harness.data.sequences import Sequences, rows_of_stretches
 from harness.features.sets import Context
 from harness.features.transforms import Chunk
 from harness.files import read_json
@@ -22,8 +23,10 @@ SECONDS, MOST_CELLS, MOST_ROWS, FEWEST_ROWS = 2.5, 60_000_000, 20_000, 150
 WINDOW, SHOWN = 256, 20
 
 
-def importance(results: Results, entry: Entry) -> Section:
+def importance(results: Results, ranked: list[Entry]) -> Section:
     title = "Feature importance"
+    if not (entry := next((each for each in ranked if not results.lacks_model(each.trial)), None)):
+        return Section(title, points=["No trial has a model in this home to measure it on."])
     try:
         names, rises, rows = _rises(results, entry)
     except Exception as error:  # a user's learner may fail in any way, and the rest of the report still stands
@@ -103,7 +106,7 @@ def _features(results: Results, entry: Entry, rows: np.ndarray) -> np.ndarray:
     """From the cache or, if that is gone, from the whole sequences that hold these rows."""
     store, train, features = results.store, results.dataset.train, results.trials[entry.trial].candidate.features
     if (cached := store.features(features_key(results.latest.data_id, features)) / "matrix.npy").exists():
-        return map_array(cached)[rows]
+        return gathered(map_array(cached), rows)
     sequences = np.unique(train.sequences_of(rows))
     whole, offsets = rows_of_stretches(train.offsets[sequences], np.diff(train.offsets)[sequences])
     context = Context(store.code, read_json(store.job(entry.trial, 0) / "fitted.json"))

@@ -10,13 +10,14 @@ from harness.pages.bootstrap import Bootstrap, Estimate
 from harness.pages.charts import BLUE, GREEN, GREY, ORANGE, PURPLE, Chart, Heatmap, Series, span_decades
 from harness.pages.page import Section, Table, number
 from harness.stacking.outputs import Winner
-from harness.sweep.records import Stack
+from harness.sweep.records import IMPORTED, Stack
 from harness.sweep.results import Entry, Results
 
 MOST_COMPARED, MOST_CELLS = 25, 120_000_000  # trials that get an interval, and their predictions together
 FAMILIES = {"stack": ORANGE, "deep": PURPLE, "tabular": BLUE, "dynamic": GREEN, "baseline": GREY, "your own": "#2aa5b5"}
 _FAMILY_OF = {
     "stack": "stack",
+    IMPORTED: "your own",
     "constant": "baseline",
     "random": "baseline",
     "ridge": "dynamic",
@@ -85,7 +86,7 @@ class Standings:
                 gap = f"{number((own - self.best).score, '+#.3g')} ({_range(own - self.best, '+#.3g')})"
                 cells = [_range(own, "#.4g"), "" if verdict == "best" else gap, verdict]
             rows.append(
-                [entry.trial, entry.method, entry.features, number(entry.score), *cells, f"{entry.seconds:.1f}"]
+                [entry.trial, entry.description, entry.features, number(entry.score), *cells, f"{entry.seconds:.1f}"]
             )
         header = [
             "Trial",

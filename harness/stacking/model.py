@@ -1,5 +1,6 @@
 """The exported model: a folder that holds all that is needed to predict, and nothing of the home it came from."""
 
+import itertools
 import shutil
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -25,6 +26,7 @@ from harness.sweep.records import restore
 from harness.sweep.results import Results
 
 FORMAT = 1
+PART_CELLS = 50_000_000  # of a feature matrix, that are held at a time
 MANIFEST = "model.json"
 MLFLOW_MODEL = {"flavors": {"python_function": {"loader_module": "harness.tracking.pyfunc", "data": "."}}}
 
@@ -86,6 +88,17 @@ class Model:
 
     def predict(self, data: Sequences, folder: Path, threads: int) -> tuple[np.ndarray, float | None]:
         """Raw predictions for the scored rows, and the share of them that was solved, if the model has a solver."""
+        rows = PART_CELLS // max(len(member.features.formulas) + 1 for member in self.members)
+        if data.rows <= rows:
+            return self._predict(data, folder, threads)
+        ends = np.unique([*np.searchsorted(data.offsets, np.arange(0, data.rows, rows)), len(data)])
+        cuts = (data.offsets[first : last + 1] for first, last in itertools.pairwise(ends))
+        parts = [self._predict(data.at(np.arange(each[0], each[-1]), each - each[0]), folder, threads) for each in cuts]
+        stacked = np.concatenate([values for values, _ in parts])
+        solved = [len(values) * share for values, share in parts if share is not None]
+        return stacked, sum(solved) / len(stacked) if solved else None
+
+    def _predict(self, data: Sequences, folder: Path, threads: int) -> tuple[np.ndarray, float | None]:
         columns, code = self.problem.columns, folder / "code"
         predictions: dict[str, np.ndarray] = {}
         solved: dict[str, np.ndarray] = {}
@@ -127,6 +140,11 @@ def check_model_folder(folder: Path) -> None:
 
 def write_model(results: Results, winner: Winner, folder: Path) -> Model:
     store, sweep = results.store, results.latest
+    if lacking := {trial: why for trial in winner.members if (why := results.lacks_model(trial))}:
+        raise InputError(
+            f"{winner.name} cannot be exported as a model: {'; '.join(map(' '.join, lacking.items()))}. Its "
+            f"--submission can be. For a model, first run: harness stack --exclude {' --exclude '.join(lacking)}"
+        )
     with atomic(folder.resolve()) as draft:
         members = []
         write_json(draft / "MLmodel", MLFLOW_MODEL)  # JSON is YAML

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -69,7 +70,7 @@ def prediction_table(
         values = np.column_stack([data.inputs[name] for name in problem.columns.known])
     values[data.scored] = problem.finish(prediction)
     rows = data.in_file_order(np.arange(data.rows))
-    return _row_names(problem, data, rows) | _outputs(problem, values[rows])
+    return named_rows(problem, data, rows) | _outputs(problem, values[rows])
 
 
 def submission_table(results: Results, winner: Winner) -> Cells:
@@ -87,11 +88,15 @@ def out_of_fold_table(results: Results, winner: Winner) -> Cells:
     problem, train = results.dataset.problem, results.dataset.train
     if (events := results.judged(winner.held_out).events) is not None:
         table = event_table(problem.columns, train, events := in_order(events, train))
-        return table | {"fold (held out)" if "fold" in table else "fold": results.dataset.folds.of_row[events.row]}
+        return table | {fold_column(table): results.dataset.folds.of_row[events.row]}
     order = np.argsort(train.file_rows[results.rows])
     rows, outputs = results.rows[order], _outputs(problem, problem.finish(winner.held_out)[order])
-    names = _row_names(problem, train, rows) | train.key_columns(rows)
-    return names | {"fold (held out)" if "fold" in names | outputs else "fold": results.row_folds[order]} | outputs
+    names = named_rows(problem, train, rows) | train.key_columns(rows)
+    return names | {fold_column(names | outputs): results.row_folds[order]} | outputs
+
+
+def fold_column(others: Collection[str]) -> str:
+    return "fold (held out)" if "fold" in others else "fold"
 
 
 def as_frame(table: Cells, source: Source | None = None) -> "pd.DataFrame":
@@ -119,7 +124,7 @@ def _typed_labels(labels: "pd.Series") -> "pd.Series":
     return labels.astype(object).infer_objects()
 
 
-def _row_names(problem: Problem, data: Sequences, rows: np.ndarray) -> Cells:
+def named_rows(problem: Problem, data: Sequences, rows: np.ndarray) -> Cells:
     columns = problem.columns
     return ({} if columns.id else data.key_columns(rows)) | {columns.row_names[-1]: data.ids.take(rows)}
 

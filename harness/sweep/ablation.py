@@ -59,6 +59,8 @@ def changes(results: Results, dropped: Mapping[str, str]) -> list[Change]:
     scores: dict[str, dict[int, Scores]] = {name: {} for name in dropped}
     sizes = {trial.candidate.features.name: len(trial.candidate.features.formulas) for trial in results.trials.values()}
     for trial in map(results.trials.__getitem__, results.finished() if dropped else ()):
+        if trial not in results.latest.trials:  # an imported one is no part of the comparison
+            continue
         scores[trial.candidate.features.name][trial.seed] = results.trial_scores(trial.id)
     whole, found = next(iter(scores.values()), {}), []
     for name, group in dropped.items():

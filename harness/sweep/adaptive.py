@@ -68,9 +68,9 @@ class AdaptiveRunner(Runner):
     def _affordable_folds(self) -> int:
         """All, if screening is then still cheap; otherwise as many as keep the cores busy."""
         screening = sum(family.seconds * len(family.starts) for family in self.families if family.stage != "follow-up")
-        count = self.dataset.fold_count
-        affordable = int(10 * SCREEN_EACH * self.clock.budget * self.cores / screening)
-        return count if affordable >= count else min(max(affordable // self.cores, 1) * self.cores, count)
+        count, cores = self.dataset.fold_count, self.planner.cores
+        affordable = int(10 * SCREEN_EACH * self.clock.budget * cores / screening)
+        return count if affordable >= count else min(max(affordable // cores, 1) * cores, count)
 
     def _scheduler(self, dispatcher: Dispatcher) -> Scheduler:
         results, families = Results(self.store, [self.sweep]), {family.name: family for family in self.families}
@@ -94,13 +94,13 @@ class AdaptiveRunner(Runner):
                 self._say(f"The search of settings {outcome.result.status}: {outcome.result.reason.strip()[:300]}")
             return []
 
-        lanes = self.cores / (self.sweep.planned_folds + self._refits("screening"))
+        lanes = self.planner.cores / (self.sweep.planned_folds + self._refits("screening"))
         return Scheduler(self.families, tried, self.clock.budget, self._left(), lanes, suggest)
 
     def _refits(self, stage: str) -> int:
         folds, split = self.sweep.planned_folds, self.dataset.folds.split
         wanted = split == "blocks" or self.dataset.fold_count <= FEW_FOLDS
-        return int(split == "forward" or (stage == "final" and wanted and folds % self.cores != 0))
+        return int(split == "forward" or (stage == "final" and wanted and folds % self.planner.cores != 0))
 
     def _plan(self, planned: Round, dispatcher: Dispatcher) -> None:
         sweep, proposals = self.sweep, planned.proposals

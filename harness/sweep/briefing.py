@@ -1,13 +1,15 @@
 """All that a run settles before any training: its data, metric and candidates, checked and ready to describe."""
 
 import importlib
+import importlib.util
 import threading
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from filelock import FileLock
 
 from harness.data.simulation import write_simulation
 from harness.data.table import check_table_name
@@ -16,6 +18,8 @@ from harness.experiment.candidates import Menu
 from harness.experiment.inputs import Inputs, read_own, read_task
 from harness.experiment.loading import Experiment, find_metric
 from harness.experiment.portfolio import Family, portfolio
+from harness.experiment.remembering import recall, tables_key, task_key
+from harness.experiment.schema import SimulateSection
 from harness.features.automatic import automatic_sets
 from harness.features.sets import Context
 from harness.files import atomic, check_output, digest
@@ -97,7 +101,13 @@ class Briefing:
 
 def brief(experiment: Experiment, store: Store, data: Path | None, submission: Path | None, started: float) -> Briefing:
     file = experiment.file
-    if file.device == "cuda" and not importlib.import_module("torch").cuda.is_available():
+    if file.ray and not importlib.util.find_spec("ray"):
+        raise InputError("--ray needs Ray. Install the extra: pip install '.[ray]' in the harness's folder.")
+    if (
+        file.device == "cuda"
+        and file.ray in (None, "local")
+        and not importlib.import_module("torch").cuda.is_available()
+    ):
         raise InputError("--device cuda: PyTorch finds no GPU. Leave it out to use whatever there is.")
     if submission:
         check_table_name(submission)
@@ -133,16 +143,24 @@ def _read(experiment: Experiment, store: Store, data: Path | None) -> Inputs:
         assert experiment.train is not None
         if data:
             raise InputError("--data names a task's folder. Name your own tables with --train and --test.")
-        return read_own(experiment.train, experiment.test, file, experiment.metric, experiment.folder)
+        if known := recall(store, key := tables_key(experiment), None, experiment.test):
+            return known
+        return replace(read_own(experiment.train, experiment.test, file, experiment.metric, experiment.folder), key=key)
     task = experiment.task.load()
-    if data or not file.simulate:
-        named = experiment.folder / Path(file.data).expanduser() if file.data else store.home / "data" / task.name
-        return read_task(task, data or named, file)
-    key = digest(asdict(experiment.task), file.simulate.model_dump(), source_version("tasks/**/*.py"))
-    if not (folder := store.root / "simulated" / key).exists():
-        with atomic(folder) as draft:
-            write_simulation(task, file.simulate.train, file.simulate.test, file.simulate.seed, draft)
-    return read_task(task, folder, file)
+    named = experiment.folder / Path(file.data).expanduser() if file.data else store.home / "data" / task.name
+    folder = data or (_simulated(experiment.task, file.simulate, store) if file.simulate else named)
+    known = recall(store, key := task_key(experiment, task, folder), task.adapted(folder), None)
+    return known or replace(read_task(task, folder, file), key=key)
+
+
+def _simulated(task: Plugin, size: SimulateSection, store: Store) -> Path:
+    folder = store.simulated / digest(asdict(task), size.model_dump(), source_version("tasks/**/*.py"))
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(store.root / "simulated.lock"):  # or a second command would replace what the first is reading
+        if not folder.exists():
+            with atomic(folder) as draft:
+                write_simulation(task.load(), size.train, size.test, size.seed, draft)
+    return folder
 
 
 def _in_time(read: Callable[[], Inputs], started: float, budget: float) -> Inputs:

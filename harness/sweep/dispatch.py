@@ -1,15 +1,17 @@
-"""Keeping the cores busy with a queue of jobs, and all of it inside the time that is left."""
+"""Keeping the machines busy with a queue of jobs, within their memory and the time that is left."""
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from harness.sweep.jobs import Job
-from harness.sweep.packing import largest, makespan
+from harness.sweep.machine import Machine
+from harness.sweep.packing import Capacity, Load, largest
 from harness.sweep.planning import SHORTEST_JOB
 from harness.sweep.pool import Limits, Outcome, Pool
 
 LATE_FINISH = 1.0  # seconds that a last job may run into the time kept for closing the sweep
+LATE_REPORT = 0.5  # and that another machine then has to say so
 
 
 @dataclass(frozen=True)
@@ -17,23 +19,47 @@ class Request:
     job: Job
     seconds: float
     timed: bool = True  # false if the job does a fixed amount of work, and may as well have any spare time
+    memory: float = 0.0  # that it is expected to take
+    gpu: bool = False
+    machine: str | None = None  # if no other will do
+    was_lost: bool = False
+
+
+@dataclass(frozen=True)
+class Started:
+    request: Request
+    machine: str
+    threads: int
+    gpu: str | None
+    start: float
+    expected_end: float
 
 
 class Dispatcher:
-    def __init__(self, pool: Pool, cores: int, memory: float | None, tick: Callable[["Dispatcher"], None]) -> None:
-        self.pool, self.cores, self.memory, self.tick = pool, cores, memory, tick
+    def __init__(self, pool: Pool, memory: float | None, tick: Callable[["Dispatcher"], None]) -> None:
+        self.pool, self.memory, self.tick = pool, memory, tick
         self.waiting: list[Request] = []
-        self.running: dict[str, tuple[Job, float, float]] = {}  # the job, its start and its expected end
+        self.running: dict[str, Started] = {}
+
+    @property
+    def capacity(self) -> Capacity:
+        return Capacity(tuple(self.pool.machines()))
 
     def run(self, requests: list[Request], cutoff: float, *, share_time: bool) -> Iterator[Outcome]:
         """Start jobs in order and yield each as it ends. One that the cutoff leaves no time for is not started."""
         self.waiting = list(requests)
         while self.waiting or self.running:
-            while self.waiting and self.waiting[0].job.threads <= self._free_cores():
-                self._start(cutoff, share_time)
+            while admitted := self._next():
+                self._start(*admitted, cutoff, share_time)
             for outcome in self.pool.poll(0.1 if self.running else 0):
-                if self.running.pop(outcome.job.name, None):
+                if not (started := self.running.pop(outcome.job.name, None)):
+                    continue
+                if outcome.lost and not started.request.was_lost:  # twice, and the job may be the cause
+                    self.waiting.insert(0, replace(started.request, was_lost=True))
+                else:
                     yield outcome
+            if time.monotonic() > cutoff + LATE_FINISH + LATE_REPORT and not self.pool.is_local:
+                self.drop(set(self.running))
             self.tick(self)
 
     def drop(self, names: set[str]) -> None:
@@ -42,30 +68,54 @@ class Dispatcher:
             self.pool.cancel(name)
             del self.running[name]
 
-    def _free_cores(self) -> int:
-        return self.cores - sum(job.threads for job, _, _ in self.running.values())
+    def _on(self, machine: Machine) -> list[Started]:
+        return [each for each in self.running.values() if each.machine == machine.name]
 
-    def _start(self, cutoff: float, share_time: bool) -> None:
+    def _free_cores(self, machine: Machine) -> int:
+        return machine.cores - sum(each.threads for each in self._on(machine))
+
+    def _has_room(self, machine: Machine, request: Request) -> bool:
+        others = self._on(machine)
+        fits = sum(each.request.memory for each in others) + request.memory <= machine.memory
+        return (fits or not others) and self._free_cores(machine) >= min(request.job.threads, machine.cores)
+
+    def _next(self) -> tuple[Request, Machine] | None:
+        """A job is overtaken only on the machines that it cannot use, so that small ones never starve a large one."""
+        capacity = self.capacity
+        names = {None, *(machine.name for machine in capacity.machines)}
+        self.waiting = [request for request in self.waiting if request.machine in names]
+        unclaimed = set(capacity.machines)
+        for request in self.waiting:
+            hosts = [each for each in capacity.hosts(request.gpu).machines if request.machine in (None, each.name)]
+            hosts = [each for each in hosts if each.memory >= min(request.memory, max(one.memory for one in hosts))]
+            if ready := [each for each in hosts if each in unclaimed and self._has_room(each, request)]:
+                return request, min(ready, key=lambda each: (bool(each.gpus), -self._free_cores(each)))
+            if not (unclaimed := unclaimed - set(hosts)):
+                break
+        return None
+
+    def _start(self, request: Request, machine: Machine, cutoff: float, share_time: bool) -> None:
         now = time.monotonic()
-        request, left = self.waiting[0], cutoff - now
-        seconds = request.seconds
+        seconds, left = request.seconds, cutoff - now
         if share_time:
             # If time was lost, to an interruption or an overrun, every waiting job gives up the same fraction.
             factor = self._factor(now, left, most=1 if request.timed else max(left / max(seconds, 0.01), 1))
             seconds = max(seconds * factor, min(seconds, 1.0))
-        del self.waiting[0]
+        self.waiting.remove(request)
         if left < SHORTEST_JOB or (request.timed and left < 0.5 * seconds):
             return
         seconds = min(seconds, left)
         grace = max(0.75, 0.25 * seconds) if share_time else 0
-        self.pool.submit(request.job, Limits(seconds, min(seconds + grace, left + LATE_FINISH), self.memory))
-        self.running[request.job.name] = (request.job, now, now + seconds)
+        in_use = [each.gpu for each in self._on(machine)]
+        gpu = min(machine.gpus, key=in_use.count, default=None) if request.gpu else None
+        job = replace(request.job, threads=min(request.job.threads, machine.cores))
+        self.pool.submit(job, Limits(seconds, min(seconds + grace, left + LATE_FINISH), self.memory, gpu), machine.name)
+        self.running[job.name] = Started(request, machine.name, job.threads, gpu, now, now + seconds)
 
     def _factor(self, now: float, left: float, most: float) -> float:
-        busy = [min(max(end - now, 0), left) for job, _, end in self.running.values() for _ in range(job.threads)]
-        busy += [0.0] * self._free_cores()
-
-        def fits(factor: float) -> bool:
-            return makespan([(each.seconds * factor, each.job.threads) for each in self.waiting], busy) <= left + 0.05
-
-        return largest(fits, most)
+        busy = [
+            Load(min(max(each.expected_end - now, 0), left), each.threads, each.request.gpu)
+            for each in self.running.values()
+        ]
+        span = self.capacity.span([Load(each.seconds, each.job.threads, each.gpu) for each in self.waiting], busy)
+        return largest(lambda factor: span(factor) <= left + 0.05, most)

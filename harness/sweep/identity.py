@@ -13,7 +13,7 @@ from harness.files import digest
 from harness.plugins import Plugin, source_version
 from harness.sweep.records import Candidate, Sweep, Trial
 
-_FEATURE_CODE = ("features/*.py", "data/sequences.py", "tasks/**/*.py")
+_FEATURE_CODE = ("features/*.py", "data/sequences.py", "data/mapped.py", "tasks/**/*.py")
 _FITTING_CODE = (*_FEATURE_CODE, "learners/**/*.py", "data/folds.py", "metrics.py", "sweep/jobs.py")
 
 
@@ -21,19 +21,22 @@ def sweep_name(experiment: Experiment, metric: Plugin, dataset: Dataset, candida
     """`candidates` are those listed, or those that a scheduler starts from."""
     tried = [(asdict(candidate), _code(candidate)) for candidate in candidates]
     plugins = [asdict(plugin) for plugin in (experiment.task, metric) if plugin]
-    return _name([experiment.name], digest(dataset.data_id, dataset.folds_id, experiment.file.seed, plugins, tried))
+    return readable_name(
+        [experiment.name], digest(dataset.data_id, dataset.folds_id, experiment.file.seed, plugins, tried)
+    )
 
 
-def make_trial(sweep: Sweep, candidate: Candidate, seed: int, seconds: float, attempt: int) -> Trial:
+def make_trial(sweep: Sweep, candidate: Candidate, seed: int, seconds: float, sample: float, attempt: int) -> Trial:
     recipe, features = candidate.recipe, candidate.features
     allowance = {"steps": candidate.steps} if candidate.steps else {"seconds": seconds}
+    allowance |= {"sample": sample} if sample < 1 else {}
     problem = (sweep.data_id, sweep.folds_id, asdict(sweep.metric))
     extras = candidate.refits, candidate.synthesiser and asdict(candidate.synthesiser)
     identity = digest(problem, asdict(recipe), asdict(features), seed, allowance, attempt, extras, _code(candidate))
     grouping = ["per", *recipe.grouping.by] if recipe.grouping else []
     base = ["on", recipe.base.learner.name.rpartition(":")[2]] if recipe.base else []
     words = [recipe.learner.name.rpartition(":")[2], *grouping, *base, re.sub(r"[\w.]+:", "", features.name)]
-    return Trial(_name(words, identity), candidate, seed, seconds)
+    return Trial(readable_name(words, identity), candidate, seed, seconds, sample)
 
 
 def features_key(data_id: str, features: FeatureSet) -> str:
@@ -41,9 +44,18 @@ def features_key(data_id: str, features: FeatureSet) -> str:
     return digest(data_id, list(features.formulas.values()), plugins, source_version(*_FEATURE_CODE))
 
 
+def libraries(candidates: Sequence[Candidate]) -> list[str]:
+    parts = (part for candidate in candidates for part in candidate.recipe.parts)
+    return sorted({library for part in parts for library in part.learner.load().libraries})
+
+
+def versions(names: Sequence[str]) -> dict[str, str]:
+    """Of these libraries, and of all the harness's code."""
+    return {"harness": source_version("**/*.py")} | {name: _version(name) for name in names}
+
+
 def _code(candidate: Candidate) -> list[str]:
-    libraries = (library for part in candidate.recipe.parts for library in part.learner.load().libraries)
-    return [source_version(*_FITTING_CODE), *map(_version, libraries)]
+    return [source_version(*_FITTING_CODE), *map(_version, libraries([candidate]))]
 
 
 @functools.cache
@@ -55,6 +67,6 @@ def _version(distribution: str) -> str:
         return "absent"  # the trial will fail, and say why
 
 
-def _name(words: list[str], identity: str) -> str:
+def readable_name(words: list[str], identity: str) -> str:
     readable = re.sub(r"[^A-Za-z0-9_]+", "-", "-".join(words))[:60].strip("-")
     return f"{readable or 'x'}-{identity[:8]}"

@@ -9,9 +9,9 @@ from typing import Any, Literal
 import numpy as np
 
 from harness.data.dataset import Dataset
-from harness.data.sequences import map_array
+from harness.data.mapped import map_array
 from harness.features.sets import Context, FeatureSet
-from harness.files import files_under, read_json, write_json
+from harness.files import read_json, size_of, write_json
 from harness.learners.base import Allowance, Examples, Output, Setup
 from harness.learners.checkpoints import Checkpoints
 from harness.learners.recipe import SEED_GAP, checked_prediction
@@ -21,6 +21,7 @@ from harness.sweep.records import Candidate, Trial, restore
 from harness.sweep.tuning import suggest
 
 CURVE_POINTS = 50
+CHECKPOINTS = "checkpoints"  # the one input that a job also writes to
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ def setup_for(candidate: Candidate, dataset: Dataset, loss: Loss, context: Conte
 
 def _fit(job: Job, dataset: Dataset, deadline: float, folder: Path) -> None:
     trial, fold = restore(Trial, job.arguments["trial"]), job.arguments["fold"]
-    columns, checkpoints = dataset.problem.columns, Checkpoints.resume(Path(job.inputs["checkpoints"]))
+    columns, checkpoints = dataset.problem.columns, Checkpoints.resume(Path(job.inputs[CHECKPOINTS]))
     code, features = Path(job.inputs["code"]), Path(job.inputs["features"])
     matrix, solution = map_array(features / "matrix.npy"), trial.candidate.features.solution(len(columns.outputs), code)
     train = Examples.of(dataset.train, matrix, columns, solution)
@@ -76,8 +77,10 @@ def _fit(job: Job, dataset: Dataset, deadline: float, folder: Path) -> None:
         setup_for(trial.candidate, dataset, job.arguments["loss"], context),
         seed=(trial.seed * 101 + fold) % SEED_GAP,
         device=job.arguments["device"],
+        gpu_share=job.arguments["gpu_share"],
     )
-    learner = trial.candidate.recipe.build(setup, code, test)
+    train = train.sample(trial.sample, setup.seed)
+    learner = trial.candidate.recipe.build(setup, code, test.sample(trial.sample, setup.seed))
     rows = sum(int(data.scored.sum()) for data in unseen.values())
     steps = trial.candidate.steps
     output = Output(folder / "model", folder / "artifacts", checkpoints)
@@ -90,7 +93,7 @@ def _fit(job: Job, dataset: Dataset, deadline: float, folder: Path) -> None:
             np.save(folder / f"{name}_solved.npy", learner.solved_rows(data, output.model))
     measures = {
         "predict_seconds": time.monotonic() - began,
-        "model_bytes": sum(path.stat().st_size for path in files_under(output.model)),
+        "model_bytes": size_of(output.model),
         "warning": " ".join(dict.fromkeys(output.warnings)),
     }
     write_json(folder / "measures.json", measures)

@@ -5,31 +5,38 @@ import functools
 import os
 import time
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import pyarrow as pa
+
+from harness.cluster.pool import RayPool
 from harness.data.table import write_table
 from harness.errors import HarnessError, InputError, InputWarning
 from harness.experiment.loading import Experiment
+from harness.experiment.remembering import stored
 from harness.scoring import FileScore, score_file
 from harness.stacking.outputs import Winner, as_frame, out_of_fold_table, submission_table
 from harness.stacking.selection import current_stack, mark_latest
+from harness.sweep import cache
 from harness.sweep.ablation import Change, changes
 from harness.sweep.adaptive import AdaptiveRunner
 from harness.sweep.briefing import Briefing, brief
 from harness.sweep.clock import Clock
-from harness.sweep.identity import sweep_name
+from harness.sweep.identity import libraries, sweep_name
 from harness.sweep.listed import ListedRunner
 from harness.sweep.local_pool import LocalPool
-from harness.sweep.machine import usable_cores
+from harness.sweep.machine import Machine
+from harness.sweep.pool import Pool
 from harness.sweep.progress import Progress
 from harness.sweep.records import Stack, Sweep
-from harness.sweep.results import Entry, Results
+from harness.sweep.results import Entry, Results, with_imports
 from harness.sweep.runner import Runner, closing_seconds
 from harness.sweep.store import Store
-from harness.sweep.submissions import record_submission
+from harness.sweep.submissions import is_written, record_submission
+from harness.tracking.database import end_running
 from harness.tracking.mirror import Mirror, is_mirrored
 
 if TYPE_CHECKING:
@@ -82,8 +89,11 @@ class Launch:
     started: float
 
     def run(self) -> RunResult:
+        self.store.refuse_if_busy()
         briefing = self._brief()
         with self.store.writing():
+            briefing = replace(briefing, inputs=stored(self.store, briefing.inputs))
+            pa.default_memory_pool().release_unused()
             sweep = self._open(briefing)
             clock = Clock(self.experiment.file.budget, sweep.spent, self.started)
             mirror: Mirror | None = None
@@ -97,9 +107,10 @@ class Launch:
             try:
                 if working:
                     mirror = Mirror(self.store, [sweep.name], self.tracking_uri)
-                    with contextlib.closing(LocalPool(self.store.scratch)) as pool:
+                    with self._pool(briefing, clock) as pool:
                         runner.advance(pool)
-                results = Results(self.store, [sweep])
+                cache.trim(self.store, self.experiment.file.cache)
+                results = Results(self.store, with_imports(self.store, [sweep]))
                 if not results.finished():
                     sweep.state, patience = "failed", MLFLOW_GRACE
                     raise _no_model(results, clock)
@@ -139,9 +150,22 @@ class Launch:
             warnings.warn(warning, InputWarning, stacklevel=4)
         return briefing
 
+    @contextlib.contextmanager
+    def _pool(self, briefing: Briefing, clock: Clock) -> Iterator[Pool]:
+        file, scratch = self.experiment.file, self.store.scratch
+        if not file.ray:
+            with contextlib.closing(LocalPool(scratch, Machine.here(file.cores))) as local:
+                yield local
+            return
+        needed = libraries(briefing.candidates)
+        with contextlib.closing(RayPool(file.ray, scratch, file.cores, needed, self.progress.say)) as cluster:
+            cluster.wait_for_nodes(clock.left())
+            if file.device == "cuda" and not any(machine.gpus for machine in cluster.machines()):
+                raise InputError("--device cuda: no node of the cluster has a free GPU. Leave it out to use the CPUs.")
+            yield cluster
+
     def _runner(self, briefing: Briefing, sweep: Sweep, clock: Clock, on_change: Callable[[], None]) -> Runner:
-        cores = min(self.experiment.file.cores or usable_cores(), usable_cores())
-        shared = self.store, sweep, self.experiment, briefing.candidates, briefing.inputs.dataset, clock, cores
+        shared = self.store, sweep, self.experiment, briefing.candidates, briefing.inputs.dataset, clock
         if briefing.families:
             return AdaptiveRunner(*shared, self.progress, on_change, briefing.menu, briefing.families)
         return ListedRunner(*shared, self.progress, on_change)
@@ -162,7 +186,6 @@ class Launch:
 
     def _open(self, briefing: Briefing) -> Sweep:
         experiment, new = self.experiment, self._new_sweep(briefing)
-        briefing.inputs.dataset.save(self.store.dataset(new.data_id))
         learners = (plugin for candidate in briefing.candidates for plugin in candidate.plugins)
         for plugin in filter(None, (new.task, new.metric, *learners)):
             plugin.keep_copy(self.store.code)
@@ -182,10 +205,11 @@ class Launch:
         writing = closing_seconds(results.dataset, 0, 0)
         stack = current_stack(results, deadline=time.monotonic() + max(clock.left() - writing + STACK_GRACE, 0.3))
         mark_latest(results, stack)
-        if not (self.submission or briefing.inputs.answers is not None):
+        to_write = self.submission and not is_written(results, stack.id, self.submission)
+        if not (to_write or briefing.inputs.answers is not None):
             return stack, None
         table = submission_table(results, winner := Winner.of_stack(results, stack))
-        if self.submission:
+        if self.submission and to_write:
             write_table(self.submission, table)
             record_submission(results, winner, self.submission)
         if (answers := briefing.inputs.answers) is not None:
@@ -200,6 +224,8 @@ class Launch:
             mirror = Mirror(self.store, [sweep.name], self.tracking_uri)
         if mirror and (warning := mirror.finish(max(seconds, 0))):
             self.progress.say(warning)
+            if not self.tracking_uri:
+                end_running(self.store, sweep)
 
 
 def _no_model(results: Results, clock: Clock) -> HarnessError:

@@ -2,7 +2,7 @@
 
 from harness.sweep.dispatch import Dispatcher
 from harness.sweep.planning import SHORTEST_JOB
-from harness.sweep.records import Candidate, Trial, status_of
+from harness.sweep.records import Candidate, status_of
 from harness.sweep.runner import Runner
 
 SPARE_SHARE = 0.15  # of the budget; with more than this left, the sweep looks for more to do
@@ -10,12 +10,16 @@ SPARE_SHARE = 0.15  # of the budget; with more than this left, the sweep looks f
 
 class ListedRunner(Runner):
     def describe(self) -> list[str]:
-        folds, times = self.planner.first_round(self.candidates, self._left())
+        planner = self.planner
+        folds, times = planner.first_round(self.candidates, self._left())
         lines = [f"On {folds} folds of a new sweep, less the time to start:"]
         for candidate, seconds in zip(self.candidates, times, strict=True):
             allowance = f"{candidate.steps} steps" if candidate.steps else f"{seconds:.1f} s"
             refits = f", and for each of {candidate.refits} refits" if candidate.refits else ""
-            lines.append(f"  {candidate.title}: {allowance} a fold{refits}")
+            sample = planner.sample(candidate, seconds)
+            memory = f"about {planner.memory(candidate, sample) / 1e9:.1f} GB"
+            part = f", on {sample:.1%} of the training sequences" if sample < 1 else ""
+            lines.append(f"  {candidate.title}: {allowance} a fold{refits}, in {memory}{part}")
         return lines
 
     def _spend(self, dispatcher: Dispatcher) -> None:
@@ -51,9 +55,9 @@ class ListedRunner(Runner):
         """Add the missing folds, then repeat the candidates that can use more time, with new seeds."""
         sweep = self.sweep
         sound = [trial for trial in sweep.trials if self._complete(trial, sweep.planned_folds)]
-        if not sound and not added_budget:
-            return
         ready = [each for each in self.candidates if self._wants_more(each, added_budget)]
+        if not (sound or added_budget or ready):
+            return
         # A candidate with no model yet, or none with the time that it asks for, comes before more folds for the others.
         served = [trial.candidate for trial in sound if trial.seconds >= (trial.candidate.fold_seconds or 0)]
         owed = [each for each in ready if each not in served]
@@ -71,14 +75,13 @@ class ListedRunner(Runner):
         # Scraps of time would only add a weaker copy of each trial to a fair comparison.
         return 0.5 * (self.planner.least(candidate) if added_budget else trial.seconds)
 
-    def _latest(self, candidate: Candidate) -> Trial | None:
-        return next((trial for trial in reversed(self.sweep.trials) if trial.candidate == candidate), None)
-
     def _wants_more(self, candidate: Candidate, added_budget: bool) -> bool:
         trial = self._latest(candidate)
         if trial is None:
             return not self.preparation.obstacle(candidate)
         jobs = self._jobs(trial)
+        if self._too_large(candidate):
+            return True
         if (status := status_of(jobs)) != "finished":
             return added_budget and status in ("timed_out", "pending") and not self.preparation.obstacle(candidate)
         if candidate.steps:

@@ -19,7 +19,7 @@ from harness.files import read_json
 from harness.processes import child_environment, kill_group, python_module
 from harness.sweep import worker
 from harness.sweep.jobs import Job
-from harness.sweep.machine import MemoryGauge, usable_memory
+from harness.sweep.machine import Machine, MemoryGauge
 from harness.sweep.pool import Limits, Outcome
 from harness.sweep.records import JobResult, Status
 
@@ -62,20 +62,24 @@ class _Running:
 
 
 class LocalPool:
-    def __init__(self, scratch: Path) -> None:
-        self.scratch = scratch
-        self.machine_memory = usable_memory()
+    is_local = True
+
+    def __init__(self, scratch: Path, machine: Machine) -> None:
+        self.scratch, self.machine = scratch, machine
         self.workers: dict[tuple[str, ...], _Worker] = {}
         self.running: dict[str, _Running] = {}
         self.outcomes: list[Outcome] = []
 
-    def submit(self, job: Job, limits: Limits) -> None:
+    def machines(self) -> list[Machine]:
+        return [self.machine]
+
+    def submit(self, job: Job, limits: Limits, machine: str) -> None:
         if job.preload not in self.workers:
             self.workers[job.preload] = _Worker(job.preload, self.scratch / "workers.log")
         folder = self.scratch / uuid.uuid4().hex
         folder.mkdir()
         self.running[job.name] = _Running(job, limits, folder)
-        request = {"job": asdict(job), "seconds": limits.seconds, "folder": str(folder)}
+        request = {"job": asdict(job), "seconds": limits.seconds, "gpu": limits.gpu, "folder": str(folder)}
         with contextlib.suppress(BrokenPipeError):  # poll reports the dead worker
             self.workers[job.preload].requests.write(json.dumps(request).encode() + b"\n")
 
@@ -129,7 +133,7 @@ class LocalPool:
     def _enforce_limits(self) -> None:
         for running in list(self.running.values()):
             limits, gauge = running.limits, running.gauge
-            cap = limits.memory or self.machine_memory
+            cap = limits.memory or self.machine.memory
             if gauge:
                 gauge.update(cap)
             if (seconds := time.monotonic() - running.started) > limits.kill_after:
@@ -142,7 +146,7 @@ class LocalPool:
                     running, "out_of_memory", f"It took {gauge.current / 1e6:.0f} MB; the cap is {cap / 1e6:.0f} MB."
                 )
         sizes = {name: each.gauge.current for name, each in self.running.items() if each.gauge}
-        if sum(sizes.values()) > self.machine_memory:
+        if sum(sizes.values()) > self.machine.memory:
             reason = "It was the largest job when the machine's memory ran out. Fewer --cores leave more for each."
             self._end(self.running[max(sizes, key=sizes.__getitem__)], "out_of_memory", reason)
 

@@ -1,12 +1,38 @@
 """What this machine has to give, and what a process tree takes of it."""
 
 import contextlib
+import os
+import shutil
+import subprocess
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+@dataclass(frozen=True)
+class Machine:
+    name: str
+    cores: int
+    memory: float
+    gpus: tuple[str, ...] = ()  # as CUDA_VISIBLE_DEVICES names them
+
+    @classmethod
+    def here(cls, most_cores: int | None = None) -> "Machine":
+        return cls("this machine", min(most_cores or usable_cores(), usable_cores()), usable_memory(), visible_gpus())
+
+
+def visible_gpus() -> tuple[str, ...]:
+    """Without PyTorch, which takes seconds to import."""
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if listed is None and shutil.which("nvidia-smi"):
+        with contextlib.suppress(subprocess.SubprocessError):
+            query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
+            listed = subprocess.run(query, capture_output=True, text=True, check=True, timeout=10).stdout
+    return tuple(name for name in (listed or "").replace(",", " ").split() if not name.startswith("-"))
 
 
 def usable_cores() -> int:
@@ -18,7 +44,7 @@ def usable_cores() -> int:
 def usable_memory() -> int:
     available = psutil.virtual_memory().available
     with contextlib.suppress(OSError, ValueError):
-        available = min(available, int(_CONTAINER_LIMIT.read_text()))
+        available = min(available, int(_CONTAINER_LIMIT.read_text()) - psutil.Process().memory_info().rss)
     return int(0.85 * available)
 
 

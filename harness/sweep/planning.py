@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from harness.sweep.packing import largest, makespan, thread_counts
+from harness.sweep.costs import ENOUGH_ROWS, Costs
+from harness.sweep.packing import Capacity, Load, largest
 from harness.sweep.records import Candidate, Trial
 
 SHORTEST_JOB = 0.3  # seconds; less than this is not worth a fork
@@ -12,9 +13,17 @@ SHORTEST_JOB = 0.3  # seconds; less than this is not worth a fork
 
 @dataclass(frozen=True)
 class Planner:
-    cores: int
-    fold_count: int
-    rows: int  # scored training rows
+    capacity: Capacity
+    costs: Costs
+    memory_cap: float | None = None  # of each job
+
+    @property
+    def cores(self) -> int:
+        return self.capacity.cores
+
+    @property
+    def fold_count(self) -> int:
+        return self.costs.fold_count
 
     def first_round(self, candidates: Sequence[Candidate], seconds: float) -> tuple[int, list[float]]:
         """How many folds to score, and each candidate's seconds a fold."""
@@ -33,7 +42,7 @@ class Planner:
         def fits(times: list[float]) -> bool:
             return self.span(candidates, times, folds) <= seconds
 
-        needs = [self.wish(candidate) for candidate in candidates]
+        needs = [max(self.least(candidate), candidate.fold_seconds or 0) for candidate in candidates]
         if not fits(needs):
             needs = [self.least(candidate) for candidate in candidates]
 
@@ -64,17 +73,35 @@ class Planner:
                 return added, seconds - span
         return 0, seconds
 
-    def least(self, candidate: Candidate) -> float:
+    def least(self, candidate: Candidate, most_rows: float = ENOUGH_ROWS) -> float:
         if candidate.seconds:
             return candidate.seconds / len(candidate.jobs(self.fold_count))
-        return candidate.recipe.fits * self.least_for_one_fit(candidate)
-
-    def least_for_one_fit(self, candidate: Candidate) -> float:
-        return sum(part.learner.load().least_seconds(self.rows) for part in candidate.recipe.parts)
+        rows = math.inf if candidate.steps else most_rows  # a fixed amount of work is never subsampled to save time
+        return candidate.recipe.fits * self.costs.least_for_one_fit(candidate, rows)
 
     def wish(self, candidate: Candidate) -> float:
-        return max(self.least(candidate), candidate.fold_seconds or 0)
+        """Folds are given up before rows are."""
+        return max(self.least(candidate, math.inf), candidate.fold_seconds or 0)
+
+    def sample(self, candidate: Candidate, seconds: float, most: float = 1.0) -> float:
+        return self.costs.sample(candidate, seconds, self._most_memory(candidate), most)
+
+    def memory(self, candidate: Candidate, sample: float) -> float:
+        return min(self.costs.memory(candidate, sample), self._most_memory(candidate))
+
+    def load(self, candidate: Candidate, seconds: float, sample: float, total_seconds: float) -> Load:
+        """A job's, among jobs of so many seconds in all."""
+        gpu, share = self.capacity.has_gpus and candidate.recipe.uses_gpu, seconds / (total_seconds or 1)
+        return Load(seconds, self.capacity.threads(share, self.memory(candidate, sample), gpu), gpu)
 
     def span(self, candidates: Sequence[Candidate], times: Sequence[float], folds: int) -> float:
-        jobs = [time for candidate, time in zip(candidates, times, strict=True) for _ in candidate.jobs(folds)]
-        return makespan(list(zip(jobs, thread_counts(jobs, self.cores), strict=True)), [0.0] * self.cores)
+        plan = [
+            (candidate, time, len(candidate.jobs(folds))) for candidate, time in zip(candidates, times, strict=True)
+        ]
+        total, loads = sum(time * jobs for _, time, jobs in plan), list[Load]()
+        for candidate, time, jobs in plan:
+            loads += [self.load(candidate, time, self.sample(candidate, time), total)] * jobs
+        return self.capacity.span(loads)(1)
+
+    def _most_memory(self, candidate: Candidate) -> float:
+        return min(self.memory_cap or math.inf, self.capacity.hosts(candidate.recipe.uses_gpu).most_memory)

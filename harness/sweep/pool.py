@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Protocol
 
 from harness.sweep.jobs import Job
+from harness.sweep.machine import Machine
 from harness.sweep.records import JobResult
 
 
@@ -13,6 +14,7 @@ class Limits:
     seconds: float  # the job is told to end within this
     kill_after: float
     memory: float | None
+    gpu: str | None = None  # the only one that it sees
 
 
 @dataclass(frozen=True)
@@ -20,12 +22,18 @@ class Outcome:
     job: Job
     result: JobResult
     folder: Path  # what the job wrote, for the caller to publish
+    lost: bool = False  # with its machine
 
 
 class Pool(Protocol):
-    """Runs jobs and enforces their limits. The caller decides what runs, and keeps within the cores."""
+    """Runs jobs and enforces their limits. The caller decides what runs, and keeps within each machine."""
 
-    def submit(self, job: Job, limits: Limits) -> None: ...
+    is_local: bool
+
+    def machines(self) -> list[Machine]:
+        """Those that take jobs now; at least one."""
+
+    def submit(self, job: Job, limits: Limits, machine: str) -> None: ...
 
     def cancel(self, name: str) -> None:
         """Stop a job. It gives no outcome."""

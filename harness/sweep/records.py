@@ -10,10 +10,12 @@ from typing import Any, Literal, TypeVar
 from pydantic import TypeAdapter
 
 from harness.features.sets import FeatureSet
+from harness.files import write_text
 from harness.learners.recipe import Recipe
 from harness.plugins import Plugin
 
 Status = Literal["finished", "timed_out", "out_of_memory", "failed", "pending"]
+IMPORTED = "imported"  # stands for the learner of predictions that came as files
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,7 @@ class Trial:
     candidate: Candidate
     seed: int
     seconds: float  # for each job
+    sample: float = 1.0  # the share of its training sequences that each job fits
 
     def was_cut(self, jobs: Sequence["JobResult | None"]) -> bool:
         """Whether a fold was fitted in much less time than was planned, as after an interruption."""
@@ -82,6 +85,7 @@ class JobResult:
     model_bytes: int = 0
     ended: float = field(default_factory=time.time)
     warning: str = ""
+    machine: str = ""  # on a cluster
 
 
 def status_of(jobs: list[JobResult | None]) -> Status:
@@ -120,6 +124,7 @@ class Sweep:
     origins: dict[str, tuple[str, str]] = field(default_factory=dict)  # the family and stage of a scheduler's trials
     reached: dict[str, float] = field(default_factory=dict)  # the seconds spent when each trial first had a score
     leaks: list[str] = field(default_factory=list)  # the warnings about its data that its report repeats
+    imports: list[str] = field(default_factory=list)  # sweeps from elsewhere, which are ranked and stacked with it
 
 
 @dataclass(frozen=True)
@@ -172,6 +177,10 @@ _adapter = functools.cache(TypeAdapter)
 def restore(kind: type[T], value: Any) -> T:
     """The inverse of dataclasses.asdict."""
     return _adapter(kind).validate_python(value)  # type: ignore[arg-type]
+
+
+def write_record(path: Path, record: Any) -> None:
+    write_text(path, _adapter(type(record)).dump_json(record, indent=1).decode())  # type: ignore[arg-type]
 
 
 def read_record(kind: type[T], path: Path) -> T:

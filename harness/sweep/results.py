@@ -19,7 +19,7 @@ from harness.judging import Judged, judge
 from harness.learners.ensemble import combined
 from harness.metrics import Metric, Weight
 from harness.plugins import source_version
-from harness.sweep.records import Scores, Stack, Status, Sweep, Trial, read_record, status_of
+from harness.sweep.records import IMPORTED, Scores, Stack, Status, Sweep, Trial, read_record, status_of
 from harness.sweep.store import Store
 
 _SCORING_CODE = ("metrics.py", "judging.py", "data/schema.py", "events/*.py")
@@ -42,6 +42,7 @@ class Entry:
     per: list[str] = field(default_factory=list)
     residual_of: str | None = None
     refits: int = 0  # models fitted on all training data, which join the test prediction and carry the folds' score
+    sample: float = 1.0  # the share of the training sequences that it was fitted on
     reason: str = ""
     warning: str = ""
     fold_scores: list[float | None] = field(default_factory=list)
@@ -58,6 +59,12 @@ class Entry:
         """The learner, with what it is wrapped in."""
         per = f" per {','.join(self.per)}" if self.per else ""
         return self.learner + per + (f" on {self.residual_of}" if self.residual_of else "")
+
+    @property
+    def description(self) -> str:
+        """Its method, and the data that that was fitted on if it is not the usual."""
+        sample = f" ({100 * self.sample:g}% sample)" if self.sample < 1 else ""
+        return self.method + sample + (f" +{self.refits} refit" if self.refits else "")
 
     @property
     def title(self) -> str:
@@ -92,7 +99,7 @@ class Results:
 
     @functools.cached_property
     def dataset(self) -> Dataset:
-        return Dataset.load(self.store.dataset(self.latest.data_id), self.latest.folds_id)
+        return self.store.load_dataset(self.latest.data_id, self.latest.folds_id)
 
     @functools.cached_property
     def metric(self) -> Metric:
@@ -170,9 +177,21 @@ class Results:
         jobs = self.job_folders(trial_id)
         return (jobs[self.folds :] or jobs[:1]) if self.dataset.folds.split == "forward" else jobs
 
+    def lacks_model(self, trial_id: str) -> str | None:
+        """Why it cannot predict new data, if so."""
+        if self.trials[trial_id].candidate.recipe.learner.name == IMPORTED:
+            return "was imported as predictions alone"
+        return (
+            None
+            if all((job / "model").is_dir() for job in self.model_folders(trial_id))
+            else "has had its models removed"
+        )
+
     def sees_future(self, trial_id: str) -> bool:
         candidate, columns = self.trials[trial_id].candidate, self.dataset.problem.columns
         if columns.events or not all(stream.before for stream in columns.streams):
+            return True
+        if candidate.recipe.learner.name == IMPORTED:  # it may, for all that can be known
             return True
         return candidate.features.sees_future(columns.inputs) or candidate.recipe.looks_ahead(self.store.code)
 
@@ -231,6 +250,7 @@ class Results:
             per=list(recipe.grouping.by) if recipe.grouping else [],
             residual_of=recipe.base.learner.name if recipe.base else None,
             refits=trial.candidate.refits,
+            sample=trial.sample,
             reason=reason,
             warning=next((job.warning for job in jobs if job.warning), ""),
             peak_memory=max((job.peak_memory for job in jobs), default=None),
@@ -270,8 +290,15 @@ class Results:
 
 
 def open_results(store: Store, names: Sequence[str]) -> Results:
-    """The named sweeps. With no names, the latest, and any that its latest stack combined it with."""
+    """The named sweeps. With no names, the latest, with its imports and any that its latest stack has too."""
     sweeps = store.select(names)
     if not names and (stacks := [stack for stack in store.all_stacks() if sweeps[0].name in stack.sweeps]):
         sweeps = store.select(stacks[-1].sweeps)
-    return Results(store, sweeps)
+    return Results(store, sweeps if names else with_imports(store, sweeps))
+
+
+def with_imports(store: Store, sweeps: list[Sweep]) -> list[Sweep]:
+    names = dict.fromkeys(
+        name for sweep in sweeps for name in sweep.imports if all(name != each.name for each in sweeps)
+    )
+    return [*filter(None, map(store.sweep, names)), *sweeps]

@@ -1,5 +1,6 @@
 """Running the trials that a sweep has written down. What to write down is for a subclass to say."""
 
+import functools
 import itertools
 import time
 from abc import ABC, abstractmethod
@@ -12,10 +13,12 @@ from harness.experiment.loading import Experiment
 from harness.files import digest, discard, publish, write_json
 from harness.learners.checkpoints import seconds_saved
 from harness.sweep.clock import Clock
+from harness.sweep.costs import Costs
 from harness.sweep.dispatch import Dispatcher, Request
 from harness.sweep.identity import make_trial
-from harness.sweep.jobs import Job
-from harness.sweep.packing import thread_counts
+from harness.sweep.jobs import CHECKPOINTS, Job
+from harness.sweep.machine import Machine
+from harness.sweep.packing import Capacity, Load
 from harness.sweep.planning import SHORTEST_JOB, Planner
 from harness.sweep.pool import Pool
 from harness.sweep.preparation import Preparation
@@ -45,20 +48,33 @@ class Runner(ABC):
     candidates: Sequence[Candidate]
     dataset: Dataset
     clock: Clock
-    cores: int
     progress: Progress
     on_change: Callable[[], None]
 
     def __post_init__(self) -> None:
-        self.planner = Planner(self.cores, self.dataset.fold_count, int(self.dataset.train.validated.sum()))
-        self.preparation = Preparation(self.store, self.sweep, self.dataset.train.rows)
+        self.dispatcher: Dispatcher | None = None
+
+    @functools.cached_property
+    def costs(self) -> Costs:
+        return Costs.of(self.dataset)
+
+    @functools.cached_property
+    def preparation(self) -> Preparation:
+        return Preparation(self.store, self.sweep, self.costs, self.experiment.file.cache)
+
+    @property
+    def planner(self) -> Planner:
+        """For the machines that there are now."""
+        file = self.experiment.file
+        capacity = self.dispatcher.capacity if self.dispatcher else Capacity((Machine.here(file.cores),))
+        return Planner(capacity.without_gpus() if file.device == "cpu" else capacity, self.costs, file.memory)
 
     def has_work(self) -> bool:
         """Also reopens failed jobs, if the conditions that they failed under have changed."""
         sweep, options = self.sweep, self.experiment.file
         if self._left() < (LEAST_TO_REOPEN if sweep.state == "finished" else SHORTEST_JOB):
             return False
-        conditions = digest(options.budget, options.memory, options.device, options.cores)
+        conditions = digest(options.budget, options.memory, options.device, options.cores, options.ray)
         if conditions != sweep.conditions or sweep.state == "failed":
             sweep.conditions = conditions
             for trial in sweep.trials:
@@ -71,7 +87,8 @@ class Runner(ABC):
         return bool(self._pending()) or self.clock.budget > sweep.planned_budget
 
     def advance(self, pool: Pool) -> None:
-        self._spend(Dispatcher(pool, self.cores, self.experiment.file.memory, self._tick))
+        self.dispatcher = Dispatcher(pool, self.experiment.file.memory, self._tick)
+        self._spend(self.dispatcher)
 
     @abstractmethod
     def describe(self) -> list[str]:
@@ -93,7 +110,7 @@ class Runner(ABC):
             self.sweep.spent = self.clock.spent()
             self.store.save(self.sweep)
         now = time.monotonic()
-        running = {name: now - start for name, (_, start, _) in dispatcher.running.items()}
+        running = {name: now - each.start for name, each in dispatcher.running.items()}
         self.progress.show(self.clock, running, len(dispatcher.waiting))
 
     def _say(self, line: str) -> None:
@@ -103,13 +120,25 @@ class Runner(ABC):
         self.preparation.run(dispatcher, candidates, self._left())
 
     def _add_trial(self, candidate: Candidate, seed: int, seconds: float) -> Trial:
+        failed = self._too_large(candidate)
+        sample = self.planner.sample(candidate, seconds, most=failed.sample / 2 if failed else 1)
         # An equal trial is reused, unless an interruption left it less time than its name stands for.
-        attempts = (make_trial(self.sweep, candidate, seed, seconds, attempt) for attempt in itertools.count())
+        attempts = (make_trial(self.sweep, candidate, seed, seconds, sample, attempt) for attempt in itertools.count())
         trial = next(each for each in attempts if not each.was_cut(self._jobs(each)))
         if all(trial.id != known.id for known in self.sweep.trials):
             self.sweep.trials.append(trial)
             self.store.forget_failures(trial.id)
         return trial
+
+    def _too_large(self, candidate: Candidate) -> Trial | None:
+        """Its latest trial, if that ran out of time or memory against the prediction, and has rows to spare."""
+        trial = self._latest(candidate)
+        failed = trial and self.store.status(trial, self.sweep.planned_folds) in ("timed_out", "out_of_memory")
+        spare = trial and trial.seconds and self.costs.can_halve(trial.sample)
+        return trial if failed and spare and not self.preparation.obstacle(candidate) else None
+
+    def _latest(self, candidate: Candidate) -> Trial | None:
+        return next((trial for trial in reversed(self.sweep.trials) if trial.candidate == candidate), None)
 
     def _fit(self, dispatcher: Dispatcher) -> None:
         for trial, fold in self._pending():
@@ -119,8 +148,11 @@ class Runner(ABC):
                 (folder / "log.txt").write_bytes(obstacle.log)
                 self._record(trial, 0, obstacle.result, folder)
         pending = [job for job in self._pending() if not self.preparation.obstacle(job[0].candidate)]
-        threads = thread_counts([trial.seconds for trial, _ in pending], self.cores)
-        requests = [self._request(trial, fold, count) for (trial, fold), count in zip(pending, threads, strict=True)]
+        total, planner = sum(trial.seconds for trial, _ in pending), self.planner
+        requests = [
+            self._request(trial, fold, planner.load(trial.candidate, trial.seconds, trial.sample, total))
+            for trial, fold in pending
+        ]
         by_name = {request.job.name: job for request, job in zip(requests, pending, strict=True)}
         for outcome in dispatcher.run(requests, self._cutoff(), share_time=True):
             trial, fold = by_name[outcome.job.name]
@@ -157,9 +189,9 @@ class Runner(ABC):
             return
         self.on_change()
 
-    def _request(self, trial: Trial, fold: int, threads: int) -> Request:
+    def _request(self, trial: Trial, fold: int, load: Load) -> Request:
         checkpoints = self.store.checkpoints(trial.id, fold)
-        folders = {"features": str(self.preparation.features(trial.candidate)), "checkpoints": str(checkpoints)}
+        folders = {"features": str(self.preparation.features(trial.candidate)), CHECKPOINTS: str(checkpoints)}
         saved = seconds_saved(checkpoints)
         arguments = {
             "folds_id": self.sweep.folds_id,
@@ -167,13 +199,15 @@ class Runner(ABC):
             "fold": fold,
             "loss": self.sweep.metric.load().loss,
             "device": self.experiment.file.device,
+            "gpu_share": self.planner.capacity.gpu_share(load.threads),
             "seconds_saved": saved,
         }
         name, inputs = f"{trial.id} {job_name(fold)}", self.preparation.inputs | folders
-        job = Job(name, "fit", trial.candidate.preload, inputs, arguments, threads)
+        job = Job(name, "fit", trial.candidate.preload, inputs, arguments, load.threads)
         # Even a job that had all but finished must load its data and predict.
-        seconds = max(trial.seconds - saved, min(trial.seconds, self.planner.least_for_one_fit(trial.candidate) / 2))
-        return Request(job, seconds, timed=trial.candidate.steps is None)
+        seconds = max(trial.seconds - saved, min(trial.seconds, self.costs.least_for_one_fit(trial.candidate) / 2))
+        memory = self.planner.memory(trial.candidate, trial.sample)
+        return Request(job, seconds, trial.candidate.steps is None, memory, load.gpu)
 
     def _jobs(self, trial: Trial) -> list[JobResult | None]:
         return self.store.job_results(trial, self.sweep.planned_folds)

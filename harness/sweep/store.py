@@ -7,11 +7,23 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import AcquireReturnProxy, FileLock, Timeout
 
+from harness.data.dataset import Dataset
 from harness.errors import HarnessError, InputError, suggest
 from harness.files import check_format, discard, read_json, write_json
-from harness.sweep.records import JobResult, Stack, Status, Submission, Sweep, Trial, job_name, read_record, status_of
+from harness.sweep.records import (
+    JobResult,
+    Stack,
+    Status,
+    Submission,
+    Sweep,
+    Trial,
+    job_name,
+    read_record,
+    status_of,
+    write_record,
+)
 
 FORMAT = 1
 
@@ -24,6 +36,9 @@ class Store:
         self.root = self.home / "mlruns"
         self.code = self.root / "code"
         self.scratch = self.root / "scratch"
+        self.cache = self.root / "features"
+        self._finished: dict[tuple[str, int], JobResult] = {}  # which never change
+        self.simulated = self.root / "simulated"
         self.stacks = self.root / "stacks"
         self._marker = self.root / "harness.json"
         if self._marker.exists():
@@ -32,8 +47,14 @@ class Store:
     def dataset(self, data_id: str) -> Path:
         return self.root / "datasets" / data_id
 
+    def load_dataset(self, data_id: str, folds_id: str) -> Dataset:
+        return Dataset.load(self.dataset(data_id), folds_id, data_id)
+
+    def reading(self, key: str) -> Path:
+        return self.root / "readings" / f"{key}.json"
+
     def features(self, key: str) -> Path:
-        return self.root / "features" / key
+        return self.cache / key
 
     def trial(self, trial_id: str) -> Path:
         return self.root / "trials" / trial_id
@@ -45,8 +66,16 @@ class Store:
         return self.trial(trial_id) / "checkpoints" / job_name(job)
 
     def job_results(self, trial: Trial, folds: int) -> list[JobResult | None]:
-        paths = (self.job(trial.id, job) / "result.json" for job in trial.candidate.jobs(folds))
-        return [read_record(JobResult, path) if path.exists() else None for path in paths]
+        return [self._finished.get((trial.id, job)) or self._read(trial.id, job) for job in trial.candidate.jobs(folds)]
+
+    def _read(self, trial_id: str, job: int) -> JobResult | None:
+        try:
+            result = read_record(JobResult, self.root.joinpath("trials", trial_id, job_name(job), "result.json"))
+        except FileNotFoundError:
+            return None
+        if result.status == "finished":
+            self._finished[trial_id, job] = result
+        return result
 
     def status(self, trial: Trial, folds: int) -> Status:
         return status_of(self.job_results(trial, folds))
@@ -65,7 +94,7 @@ class Store:
 
     def save(self, sweep: Sweep) -> None:
         sweep.touched = time.time()
-        write_json(self.sweep_folder(sweep.name) / "sweep.json", asdict(sweep))
+        write_record(self.sweep_folder(sweep.name) / "sweep.json", sweep)
 
     def sweeps(self) -> list[Sweep]:
         """The latest last."""
@@ -113,11 +142,7 @@ class Store:
     def writing(self) -> Iterator[None]:
         """Hold the home's lock. The system releases it if this process is killed."""
         self.root.mkdir(parents=True, exist_ok=True)
-        try:
-            held = FileLock(self.root / "harness.lock").acquire(timeout=1)
-        except Timeout:
-            raise HarnessError(f"Another command is working in {self.root}. Wait, or use another --home.") from None
-        with held:
+        with self._lock():
             if not self._marker.exists():
                 write_json(self._marker, {"format": FORMAT})
             try:
@@ -126,6 +151,18 @@ class Store:
                 yield
             finally:
                 shutil.rmtree(self.scratch, ignore_errors=True)
+
+    def refuse_if_busy(self) -> None:
+        """Before data is read, since that could take the memory that the other command needs."""
+        if self.root.exists():
+            with self._lock():
+                pass
+
+    def _lock(self) -> AcquireReturnProxy:
+        try:
+            return FileLock(self.root / "harness.lock").acquire(timeout=1)
+        except Timeout:
+            raise HarnessError(f"Another command is working in {self.root}. Wait, or use another --home.") from None
 
     def is_locked(self) -> bool:
         try:

@@ -23,6 +23,12 @@ def record_submission(results: Results, winner: Winner, path: Path) -> bool:
     return True
 
 
+def is_written(results: Results, winner: str, path: Path) -> bool:
+    """Whether the file already is that winner's submission, as it was written under this name."""
+    known = [each.content for each in results.store.submissions() if (each.winner, each.file) == (winner, path.name)]
+    return bool(known) and path.is_file() and file_digest(path) in known
+
+
 def attach_score(store: Store, name: str | Path, public: float) -> Submission:
     """`name` is its file, which is known by its content, or its id."""
     if not math.isfinite(public):

@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-PRELOAD = ("flaml", "lightgbm", "xgboost")  # as for the learner, so that one worker serves both
+from harness.learners.flaml import Flaml
+
+PRELOAD = Flaml.preload  # so that one worker serves both
 MOST_ASKS = 200
 
 
@@ -14,7 +16,7 @@ def suggest(
 
     The search keeps no state of its own: it is told those again, so a resumed sweep goes on where it was.
     """
-    from flaml import CFO, tune
+    from harness.learners.flaml_library import CFO, tune
 
     domains = {
         name: tune.lograndint(low, high + 1) if isinstance(low, int) else tune.loguniform(low, high)

@@ -93,6 +93,8 @@ def _run(request: dict[str, Any], worker: int) -> NoReturn:
         from harness.sweep.records import restore
 
         job = restore(Job, request["job"])
+        if request["gpu"] is not None:  # CUDA reads this at its first use, and the worker has made none
+            os.environ["CUDA_VISIBLE_DEVICES"] = request["gpu"]
         if job.threads > 1:
             from threadpoolctl import threadpool_limits
 

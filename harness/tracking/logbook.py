@@ -36,8 +36,7 @@ class Logbook:
                 sweep.experiment, self.artifact_root, {"mlflow.experimentKind": "custom_model_development"}
             )
         )
-        # With its time of creation, since a shared server may hold the same sweep from another home.
-        identity = {"harness.sweep": f"{sweep.name} {sweep.created:.3f}"}
+        identity = {"harness.sweep": database.identity(sweep)}
         runs = self._runs(experiment_id, identity["harness.sweep"])
 
         def run_of(view: RunView, tags: dict[str, str]) -> Run:

@@ -16,8 +16,7 @@ from harness.stacking.outputs import Winner, out_of_fold_table, submission_table
 from harness.sweep.records import Stack, Submission, Sweep, Trial
 from harness.sweep.results import Entry, Results
 from harness.sweep.store import Store
-
-_RUN_STATUS = {"running": "RUNNING", "interrupted": "KILLED", "finished": "FINISHED"}
+from harness.tracking.database import RUN_STATUS
 
 PUBLIC = "public_score"
 
@@ -92,7 +91,7 @@ def sweep_view(store: Store, sweep: Sweep) -> list[RunView]:
 
     parent = RunView(
         name=sweep.name,
-        status=_RUN_STATUS.get(state, "FAILED"),
+        status=RUN_STATUS[state],
         started=sweep.created,
         ended=sweep.touched,
         params={
@@ -132,6 +131,7 @@ def _trial_view(results: Results, trial: Trial, entry: Entry) -> RunView:
         "transfer": candidate.recipe.transfer.learner.name if candidate.recipe.transfer else "",
         "seed": trial.seed,
         "refits": candidate.refits,
+        "sample": trial.sample,
         **{
             key: getattr(candidate.recipe, key)
             for key in (

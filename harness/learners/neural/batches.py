@@ -15,6 +15,8 @@ from harness.learners.neural import hiding
 from harness.learners.neural.scaling import Scaling
 from harness.learners.neural.windows import Windows
 
+COMPACT_CELLS, BLOCK_CELLS = 100_000_000, 4_000_000
+
 
 class Batch(NamedTuple):
     x: Tensor  # (batch, steps, features)
@@ -31,7 +33,10 @@ class Batch(NamedTuple):
 
 
 class Batches:
-    def __init__(self, data: Examples, scaling: Scaling, device: torch.device, synthetic: bool = False) -> None:
+    def __init__(
+        self, data: Examples, scaling: Scaling, device: torch.device, synthetic: bool = False, compact: bool = False
+    ) -> None:
+        """With `compact`, many inputs are kept in 16 bits."""
         lengths, rows = scaling.reach(data)
         self.offsets, self.scored = np.concatenate([[0], np.cumsum(lengths)]), data.scored[rows]
         self.strata = strata(data.constants, len(data))[1]
@@ -40,7 +45,11 @@ class Batches:
         y = np.zeros((len(self.scored), len(scaling.target_centre)), dtype=np.float32)
         if data.target.size:
             y[self.scored] = scaling.targets(data.target[data.scored])
-        columns = scaling.inputs(data, rows), y, data.weights()[rows, None].astype(np.float32)
+        columns = (
+            _inputs(data, scaling, np.flatnonzero(rows), compact),
+            y,
+            data.weights()[rows, None].astype(np.float32),
+        )
         self.columns = [torch.from_numpy(each) for each in columns]
         with contextlib.suppress(torch.OutOfMemoryError):  # then each batch is sent over as it is needed
             self.columns = [each.to(device) for each in self.columns]
@@ -57,7 +66,7 @@ class Batches:
         rows, real = windows.rows(steps)
         index = torch.from_numpy(rows.ravel()).to(self.columns[0].device)
         x, y, weight = (each.index_select(0, index).unflatten(0, rows.shape).to(self.device) for each in self.columns)
-        guess, mask = None, torch.from_numpy(real).to(self.device) if padded else None
+        x, guess, mask = x.float(), None, torch.from_numpy(real).to(self.device) if padded else None
         if mask is not None:
             weight = weight * mask[:, :, None]
         if self.solution and self.solved is not None:
@@ -66,3 +75,12 @@ class Batches:
             weight = weight * emphasis
         # Told which sequences are synthetic, a net need not bend its view of the real ones to the simulator's faults.
         return Batch(functional.pad(x, (0, 1), value=float(self.synthetic)), y, weight, guess, mask)
+
+
+def _inputs(data: Examples, scaling: Scaling, rows: np.ndarray, compact: bool) -> np.ndarray:
+    width = len(scaling.centre)
+    x = np.empty((len(rows), width), np.float16 if compact and len(rows) * width > COMPACT_CELLS else np.float32)
+    for start in range(0, len(rows), step := BLOCK_CELLS // max(width, 1)):
+        block = torch.from_numpy(scaling.inputs(data, rows[start : start + step]))
+        torch.from_numpy(x[start : start + step]).copy_(block)  # NumPy is slow to round to 16 bits
+    return x

@@ -1,6 +1,5 @@
 """The device, and the precision to train in."""
 
-import os
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
@@ -25,17 +24,19 @@ class Hardware:
     device: torch.device
     dtype: torch.dtype
     threads: int
+    gpu_share: float = 1.0
 
     @classmethod
     def choose(cls, setup: Setup, mixed_precision: bool) -> "Hardware":
         device = choose_device(setup)
-        return cls(device, _half_precision(device) if mixed_precision else torch.float32, setup.threads)
+        return cls(
+            device, _half_precision(device) if mixed_precision else torch.float32, setup.threads, setup.gpu_share
+        )
 
     @property
     def rows_a_second(self) -> float:
         if self.device.type == "cuda":
-            # Jobs that run side by side share the GPU as they share the cores.
-            return CORE_ROWS * GPU_GAIN * self.threads / (os.cpu_count() or 1)
+            return CORE_ROWS * GPU_GAIN * self.gpu_share
         return CORE_ROWS * (BFLOAT16_GAIN if self.dtype == torch.bfloat16 else 1) * self.threads**0.6
 
     def autocast(self) -> AbstractContextManager[object]:

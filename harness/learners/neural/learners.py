@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from harness.errors import InputError
-from harness.learners.base import Allowance, Examples, Learner, Output
+from harness.learners.base import Allowance, Appetite, Examples, Learner, Output
 from harness.learners.neural.settings import NetSettings, RecurrentSettings, TransformerSettings
 
 
@@ -14,6 +14,7 @@ class SequenceNet(Learner):
     body: ClassVar[str]
     preload = ("harness.learners.neural.training",)
     libraries = ("torch",)
+    appetite = Appetite(fit_seconds=5, predict_seconds=6, copies=1, reads_sequences=True, gpu=True)
 
     @staticmethod
     def least_seconds(rows: int) -> float:

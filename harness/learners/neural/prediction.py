@@ -16,7 +16,7 @@ from harness.metrics import LOG_LOSS, Loss, mean_loss
 
 BATCH_ROWS = {"cpu": 4096, "cuda": 65_536}
 SAMPLE_ROWS = 20_000
-SECONDS_TO_SCALE = 3e-8  # one input value, from the matrix on disk to the device
+SECONDS_TO_SCALE = 1.5e-8  # one input value, from the matrix on disk to the device
 
 
 def predict_saved(body: str, data: Examples, settings: NetSettings, setup: Setup, model: Path) -> np.ndarray:

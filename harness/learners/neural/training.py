@@ -26,6 +26,8 @@ from harness.learners.neural.sizing import Size
 from harness.learners.neural.windows import Windows
 
 REVIEWS = 50  # points on the learning curve, and chances for `plateau` to act
+# The first timing is cold, and an error in it is multiplied by the rows of a large test set.
+RETIMED_AT, WORTH_RETIMING = (2, 5, 10, 20), 2.0  # reviews, and seconds
 SYNTHESISER_SHARE = 0.15  # of the time, at most, to fit it
 LEAST_FILL = 0.6  # of a batch that is padded to one shape; with less, a CUDA graph costs more than it saves
 
@@ -43,7 +45,7 @@ class Training:
 
         head = choose_head(settings, setup)
         scaling = Scaling.fit(train, settings.lookahead, scale_targets=head != "classes")
-        batches = Batches(train, scaling, hardware.device)
+        batches = Batches(train, scaling, hardware.device, compact=settings.mixed_precision)
         self.check = Batches(aside, scaling, hardware.device) if aside else None
         lengths = Windows.covering(batches.offsets, settings.window, settings.window, None).lengths
         self.size = Size.choose(settings, allowance, hardware, lengths, int(train.scored.sum()) // train.cut_count)
@@ -61,9 +63,9 @@ class Training:
         self.plateau = Plateau(settings.patience)
         self.kept: list[Tensor] = []  # the weights to end with, if not the last: their average, or the best so far
         self.averaged = 0
+        self.batches, self.timings, self.reserved = batches, list[float](), 0.0
         if not allowance.steps:
-            a_row = prediction.seconds_a_scored_row(self.net, batches, settings.window)
-            allowance.reserve += 0.15 + 1.3 * a_row * allowance.predict_rows
+            self._reserve()
 
         graph = hardware.device.type == "cuda" and settings.cuda_graphs and lengths.mean() >= LEAST_FILL * lengths.max()
         self.gradients = Gradients(self.net, self._backward, graph)
@@ -85,6 +87,8 @@ class Training:
             if int(progress.done * REVIEWS) > reviews:
                 self._review(progress.step, recent)
                 recent = []
+                if reviews in RETIMED_AT and self.reserved > WORTH_RETIMING:
+                    progress.seconds -= self._reserve()
             due = time.monotonic() - checkpointed >= settings.checkpoint_seconds
             # The last one lets a job with several nets pass over those that are done.
             if due or (progress.done >= 1 and self.output.checkpoints.is_part):
@@ -96,6 +100,14 @@ class Training:
             weight.data.copy_(kept)
         self.gradients.release()
         self.net.save(self.output.model)
+
+    def _reserve(self) -> float:
+        """Keep the time that predicting will take. Returns how much more that is than was kept so far."""
+        self.timings.append(prediction.seconds_a_scored_row(self.net, self.batches, self.settings.window))
+        added = 0.15 + 1.3 * float(np.median(self.timings)) * self.allowance.predict_rows - self.reserved
+        self.reserved += added
+        self.allowance.reserve += added
+        return added
 
     def _step(self, step: int, rate: float) -> Tensor:
         while True:

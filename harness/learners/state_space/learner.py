@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from harness.errors import InputError
-from harness.learners.base import Allowance, Examples, Learner, Output, positive
+from harness.learners.base import Allowance, Appetite, Examples, Learner, Output, positive
+from harness.learners.traces import MOST_ROWS
 
 
 class StateSpace(Learner):
@@ -20,6 +21,8 @@ class StateSpace(Learner):
 
     preload = ("harness.learners.state_space.fitting",)
     libraries = ("numba", "scipy")
+
+    appetite = Appetite(fit_seconds=12, predict_seconds=2, copies=2, reads_sequences=True, most_rows=MOST_ROWS)
 
     @staticmethod
     def least_seconds(rows: int) -> float:

@@ -1,0 +1,133 @@
+"""The nodes of a Ray cluster as a sweep's workers."""
+
+import contextlib
+import json
+import os
+import select
+import subprocess
+import time
+import uuid
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from harness.errors import HarnessError, InputError
+from harness.processes import child_environment, kill_group, python_module
+from harness.sweep.jobs import Job
+from harness.sweep.machine import Machine
+from harness.sweep.pool import Limits, Outcome
+from harness.sweep.records import JobResult, restore
+from harness.sweep.worker import Lines
+
+LONGEST_WAIT, STRAGGLERS = 60.0, 10.0  # seconds for a first node, and then for the others, which may also join later
+
+
+@dataclass(frozen=True)
+class _Sent:
+    job: Job
+    machine: str
+    folder: Path
+
+
+class RayPool:
+    is_local = False
+
+    def __init__(
+        self, address: str, scratch: Path, most_cores: int | None, libraries: list[str], say: Callable[[str], None]
+    ) -> None:
+        self.address, self.scratch, self.say, self.log = address, scratch, say, scratch.with_name("ray.log")
+        options = {"address": address, "most_cores": most_cores, "libraries": libraries, "scratch": str(scratch)}
+        with self.log.open("wb") as log:
+            self.process = subprocess.Popen(
+                [*python_module("harness.cluster.driver"), str(os.getpid()), json.dumps(options)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                bufsize=0,
+                env=child_environment() | {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"},
+                start_new_session=True,
+            )
+        assert self.process.stdin and self.process.stdout
+        self.requests, self.events = self.process.stdin, Lines(self.process.stdout.fileno())
+        self.nodes: dict[str, Machine] = {}
+        self.sent: dict[str, _Sent] = {}  # by a name of its own, since a job may be sent again
+        self.outcomes: list[Outcome] = []
+        self.settled, self.trouble = False, ""
+
+    def wait_for_nodes(self, seconds: float) -> None:
+        deadline = time.monotonic() + (patience := min(seconds, LONGEST_WAIT))
+        while not (self.settled and (self.nodes or self.trouble)) and time.monotonic() < deadline:
+            self._listen(0.1)
+            deadline = min(deadline, time.monotonic() + STRAGGLERS) if self.nodes else deadline
+        if not self.nodes:
+            why = self.trouble or f"None had a free core, or answered, within {patience:.0f} s."
+            raise InputError(f"--ray {self.address}: no node can take jobs. {why} Ray's messages are in {self.log}.")
+
+    def machines(self) -> list[Machine]:
+        if not self.nodes:
+            raise HarnessError(
+                f"The cluster has no node left. {self.trouble} Finished jobs are kept, and the same command goes on."
+            )
+        return list(self.nodes.values())
+
+    def submit(self, job: Job, limits: Limits, machine: str) -> None:
+        (folder := self.scratch / uuid.uuid4().hex).mkdir()
+        self.sent[folder.name] = _Sent(job, machine, folder)
+        self._ask(job=asdict(job) | {"name": folder.name}, limits=asdict(limits), machine=machine, folder=str(folder))
+
+    def cancel(self, name: str) -> None:
+        for ticket in [ticket for ticket, each in self.sent.items() if each.job.name == name]:
+            self._ask(cancel=ticket, machine=self.sent.pop(ticket).machine)
+
+    def poll(self, timeout: float) -> list[Outcome]:
+        self._listen(timeout)
+        outcomes, self.outcomes = self.outcomes, []
+        return outcomes
+
+    def close(self) -> None:
+        self.requests.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(1.5)
+        kill_group(self.process.pid)
+        self.process.wait()
+        assert self.process.stdout
+        self.process.stdout.close()
+
+    def _ask(self, **request: Any) -> None:
+        with contextlib.suppress(BrokenPipeError):  # poll reports that
+            self.requests.write(json.dumps(request).encode() + b"\n")
+
+    def _listen(self, timeout: float) -> None:
+        for event in self.events.read() if select.select([self.events], [], [], timeout)[0] else ():
+            self._handle(event)
+        if self.events.closed:
+            self._handle({"error": f"Its driver has ended; see {self.log}."})
+
+    def _handle(self, event: dict[str, Any]) -> None:
+        if "joined" in event:
+            machine = restore(Machine, event["joined"])
+            self.nodes[machine.name] = machine
+            self.say(
+                f"Node {machine.name}: {machine.cores} cores, {machine.memory / 1e9:.0f} GB, {len(machine.gpus)} GPUs"
+            )
+        elif "ended" in event and (sent := self.sent.pop(event["ended"], None)):
+            self.outcomes.append(Outcome(sent.job, restore(JobResult, event["result"]), sent.folder))
+        elif "left" in event:
+            self.trouble = f"Node {event['left']} is left out. {event['reason']}"
+            self.say(self.trouble)
+            self._lose(event["left"])
+        elif "fault" in event:
+            raise OSError(*event["fault"])
+        elif "error" in event:
+            self.trouble, self.nodes = event["error"][:500], {}
+        self.settled |= "settled" in event or "error" in event
+
+    def _lose(self, machine: str) -> None:
+        self.nodes.pop(machine, None)
+        for ticket in [ticket for ticket, each in self.sent.items() if each.machine == machine]:
+            sent, result = (
+                self.sent.pop(ticket),
+                JobResult("failed", f"Two nodes were lost while it ran, the second being {machine}."),
+            )
+            self.outcomes.append(Outcome(sent.job, result, sent.folder, lost=True))

@@ -1,0 +1,1 @@
+"""Bringing in trials that were run elsewhere, so that they can be stacked."""
