@@ -108,7 +108,10 @@ def in_this_process(stage):
     else:
         work = {"reading": partial(read_task, TASK, Path("data"), ExperimentFile()), "MLflow": mlflow_afresh}[stage]
     began = time.perf_counter()
-    own = outside_library(work) if kind == "learner" else work() and None
+    if kind == "learner":
+        own = outside_library(work)
+    else:
+        work()
     seconds = time.perf_counter() - began
     peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
     if folder:
@@ -159,7 +162,10 @@ def main(breaths):
     tables = []
     for count in (breaths, 10 * breaths):
         with tempfile.TemporaryDirectory() as temporary:
-            tables.append({stage: costs for stage, *costs in measured(Path(temporary), count)})
+            tables.append({})
+            for stage, *costs in measured(Path(temporary), count):
+                print(count, stage, costs, file=sys.stderr)
+                tables[-1][stage] = costs
     print("| Stage | Python | Its memory | Command | Its memory | Growth in time, memory |\n| --- |" + " ---: |" * 5)
     for stage in tables[0]:
         ways = list(zip(tables[0][stage], tables[1][stage], strict=True))

@@ -172,6 +172,7 @@ def import_trials(
     name: str | None = None,
     columns: Sequence[str] = (),
     fold_column: str | None = None,
+    fewer_folds: bool = False,
     undo: str | None = None,
     into: str | None = None,
     tracking_uri: str | None = None,
@@ -191,14 +192,15 @@ def import_trials(
     def target() -> Sweep:
         return store.select([into] if into else ())[0]
 
+    if source is None:
+        target()  # before a folder is made for a mistyped home
     with _disk_errors(store.root), store.writing():
-        if source is not None and not (into or store.sweeps()):
-            done = import_home(store, None, Path(source).expanduser(), sweeps, trials)
-        elif source is not None:
-            done = import_home(store, target(), Path(source).expanduser(), sweeps, trials)
+        if source is not None:
+            joined = target() if into or store.sweeps() else None
+            done = import_home(store, joined, Path(source).expanduser(), sweeps, trials, fewer_folds)
         elif oof is not None:
             name = name or next((file.name.partition(".")[0] for file in source_files(oof)), "predictions")
-            done = [import_tables(store, target(), oof, test, name, list(columns), fold_column)]
+            done = [import_tables(store, target(), oof, test, name, list(columns), fold_column, fewer_folds)]
         else:
             return [leave(store, target(), str(undo))]
     _wait_for(Mirror(store, [each.sweep for each in done], _tracking(tracking_uri)), quiet)

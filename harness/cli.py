@@ -254,6 +254,7 @@ def import_trials(
         list[str] | None, typer.Option("--column", metavar="COL", help="Holds predictions.  [default: the target's]")
     ] = None,
     fold_column: Annotated[str | None, _column("Holds the folds.  [default: fold]")] = None,
+    fewer_folds: Annotated[bool, typer.Option("--fewer-folds", help="Accept fewer folds than the sweep has.")] = False,
     undo: Annotated[str | None, typer.Option(metavar="NAME", help="Rank and stack without this import again.")] = None,
     into: Annotated[str | None, typer.Option(metavar="NAME", help="The sweep here.  [default: the latest]")] = None,
     tracking_uri: TrackingUri = None,

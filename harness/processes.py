@@ -20,10 +20,6 @@ OFFLINE = {
 }
 
 
-# Else glibc hands the arrays of each chunk or batch back to the system, and faults them in again for the next.
-_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
-
-
 def python_module(name: str) -> list[str]:
     # -P keeps the working folder off the path, where a user's `numpy.py` would shadow the library.
     return [sys.executable, "-P", "-m", name]
@@ -32,7 +28,15 @@ def python_module(name: str) -> list[str]:
 def child_environment() -> dict[str, str]:
     path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)  # noqa: PTH100
     threads = dict.fromkeys(THREAD_VARIABLES, "1")
-    return {**_KEEP_MEMORY, **os.environ, **OFFLINE, **threads, "PYTHONPATH": path, "MPLBACKEND": "Agg"}
+    return {**os.environ, **OFFLINE, **threads, "PYTHONPATH": path, "MPLBACKEND": "Agg"}
+
+
+def keep_freed_memory() -> None:
+    """Else glibc hands the arrays of each chunk or batch back to the system, and faults them in again for the next.
+
+    It keeps blocks up to the size of the largest that it has seen freed.
+    """
+    bytes(31 << 20)
 
 
 def kill_group(leader: int) -> None:

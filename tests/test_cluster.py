@@ -108,4 +108,5 @@ def test_an_address_at_which_nothing_answers_is_a_clear_error(home, breaths):
     with namespace() as (inside, *_):
         done = subprocess.run(list(map(str, (*inside, *COMMAND, *arguments))), capture_output=True, text=True)
     assert done.returncode == 2
+    assert json.loads(next(home.glob("mlruns/sweeps/*/sweep.json")).read_text())["spent"] == 0
     assert "--ray 127.0.0.1:9: no node can take jobs" in done.stderr

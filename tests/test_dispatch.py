@@ -70,6 +70,6 @@ def test_trees_pass_nets_that_wait_for_a_gpu():
     assert [(job.name, machine) for job, machine, _ in pool.moments[1]] == [("0", "gpu"), ("2", "cpu")]
 
 
-def test_a_job_that_is_lost_with_its_machine_runs_again_once():
-    statuses = [dispatch(OneAtAPoll(Machine("a", 1, 1), loses=n), [request(0)])[0].result.status for n in (1, 2)]
+def test_a_job_that_is_lost_with_its_machine_runs_again_but_not_for_ever():
+    statuses = [dispatch(OneAtAPoll(Machine("a", 1, 1), loses=n), [request(0)])[0].result.status for n in (3, 4)]
     assert statuses == ["finished", "failed"]

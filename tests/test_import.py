@@ -65,7 +65,32 @@ def test_a_home_with_other_folds_other_ids_or_damage_is_refused(day, elsewhere, 
     (cut := next(Path("download").glob("mlruns/trials/*/fold-2/test.npy"))).write_bytes(cut.read_bytes()[:200])
     with pytest.raises(harness.InputError, match=r"test\.npy is missing or damaged"):
         harness.import_trials("download")
+    shutil.rmtree("download/mlruns/datasets")
+    with pytest.raises(harness.InputError, match="incomplete or damaged"):
+        harness.import_trials("download")
     assert len(list(Path("mlruns/trials").iterdir())) == 1
+
+
+def test_a_later_import_adds_to_an_earlier_one(home, breaths):
+    ran = harness.run(experiment(CONSTANT, 'learner = "random"'), data=breaths, home="night", quiet=True)
+    for name in ("constant", "random"):
+        harness.import_trials("night", trials=[name], quiet=True)
+    assert {entry.trial for entry in harness.leaderboard(quiet=True)} == set(ran.stack.available)
+
+
+def test_another_model_under_a_known_id_is_kept_beside_it_and_named_if_it_cannot_be_reproduced(day, elsewhere):
+    shutil.copytree(elsewhere / "day", "other")
+    record = next(Path("other").glob("mlruns/sweeps/*/sweep.json"))
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"code": "older"}))
+    (same,) = harness.import_trials("other", quiet=True)
+    harness.export(model="model", trial=same.trials[0], quiet=True)
+
+    for path in Path("other").glob("mlruns/trials/*/fold-*/test.npy"):
+        np.save(path, np.load(path) + 1)
+    (other,) = harness.import_trials("other", quiet=True)
+    assert len(set(other.trials)) == 2
+    with pytest.raises(harness.InputError, match=f"{other.trials[1]} was fitted by another version"):
+        harness.export(model="model", trial=other.trials[1], quiet=True)
 
 
 def test_files_in_any_order_with_their_own_names_score_as_the_trial_did(day, elsewhere, breaths):
@@ -92,9 +117,11 @@ def test_files_in_any_order_with_their_own_names_score_as_the_trial_did(day, els
     assert json.loads(Path("model/model.json").read_text())["members"][0]["trial"].startswith("constant")
 
 
-def test_files_with_only_the_first_folds_are_ranked_on_those(day):
+def test_files_with_only_the_first_folds_are_ranked_on_those_if_that_is_accepted(day):
     oof, test = day
-    harness.import_trials(oof=oof[oof.fold < 2], test=test, quiet=True)
+    with pytest.raises(harness.InputError, match="2 of the 3 folds.*--fewer-folds"):
+        harness.import_trials(oof=oof[oof.fold < 2], test=test)
+    harness.import_trials(oof=oof[oof.fold < 2], test=test, fewer_folds=True, quiet=True)
     assert {entry.folds for entry in harness.leaderboard(quiet=True)} == {2}
 
 
@@ -110,6 +137,7 @@ def with_truth(oof, breaths):
         (lambda oof, test, _: (oof.drop(columns="fold"), test), "no column 'fold'"),
         (lambda oof, test, _: (oof[1:], test), "no prediction for 1 of the .* such as id 1"),
         (lambda oof, test, _: (oof[oof.fold > 0], test), "scored rows of fold 0"),
+        (lambda oof, test, _: (oof[oof.fold != 1], test), "scored rows of fold 1"),
         (lambda oof, test, _: (oof.assign(id=oof.id - 1), test), "0 is not in the training data"),
         (lambda oof, test, _: (pd.concat([oof, oof[:1]]), test), "occurs more than once"),
         (lambda oof, test, breaths: (with_truth(oof, breaths), test), "holds the true values"),

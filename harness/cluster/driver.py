@@ -68,7 +68,7 @@ class Driver:
     def leave(self) -> NoReturn:
         """Ray's own shutdown takes seconds. A cluster frees what a driver held as soon as that is gone."""
         with contextlib.suppress(Exception):
-            if closing := [link.agent.close.remote() for link in self.links.values() if link.agent and link.is_alive()]:
+            if closing := [link.agent.close.remote() for link in self.links.values() if link.agent and link.is_usable]:
                 sys.modules["ray"].wait(closing, num_returns=len(closing), timeout=1)
         for process in psutil.Process().children(recursive=True):
             with contextlib.suppress(psutil.Error):
@@ -80,9 +80,11 @@ class Driver:
     def _keep_linked(self) -> None:
         try:
             self._connect()
-            self._link_new_nodes()
-            for link in self.links.values():
-                link.settled.wait()
+            known = -1
+            while known < (known := len(self.links)):  # with few cores wanted, a node that fails makes room for another
+                self._link_new_nodes()
+                for link in self.links.values():
+                    link.settled.wait()
             self.report(settled=True)
             while True:
                 time.sleep(LOOK_EVERY)
@@ -109,9 +111,9 @@ class Driver:
         from harness.cluster.link import Link
 
         nodes = [node for node in ray.nodes() if node["Alive"]]
-        for node in sorted(nodes, key=lambda node: -node["Resources"].get("GPU", 0)):
+        for node in sorted(nodes, key=lambda node: (node["NodeID"] in self.links, -node["Resources"].get("GPU", 0))):
             known, offered = self.links.get(node_id := node["NodeID"]), node["Resources"]
-            taken = sum(link.machine.cores for link in self.links.values() if link.is_alive())
+            taken = sum(link.machine.cores for link in self.links.values() if link.is_usable)
             cores = int(min(offered.get("CPU", 0), (self.most_cores or sys.maxsize) - taken))
             if cores > 0 and (known is None or known.was_busy):
                 gpus = tuple(map(str, range(int(offered.get("GPU", 0)))))

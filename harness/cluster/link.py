@@ -1,6 +1,7 @@
 """The sweep's end of the line to one node: it sends each input there once, and fetches what jobs write."""
 
 import contextlib
+import itertools
 import queue
 import threading
 import time
@@ -17,11 +18,11 @@ from harness.cluster.node import PIECE_BYTES, Ended, Listing, Node
 from harness.errors import HarnessError
 from harness.files import atomic, digest, files_under
 from harness.sweep.identity import versions
-from harness.sweep.jobs import CHECKPOINTS, Job
+from harness.sweep.jobs import CHECKPOINTS, MATRIX, Job
 from harness.sweep.machine import Machine
 from harness.sweep.pool import Limits
 
-RESERVING_SECONDS = 3  # after which some of a node is taken to be in other use
+RESERVING_SECONDS = 2  # after which some of a node is taken to be in other use
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,9 @@ class Link(threading.Thread):
         )
         self.requests: queue.SimpleQueue[Order | str] = queue.SimpleQueue()  # a name cancels that job
         self.orders: dict[str, tuple[Order, float]] = {}  # with the seconds that it took to start each
-        self.sent: set[str] = set()
+        self.sent: dict[str, str] = {}  # the name of the file behind each key
         self.settled = threading.Event()  # once it is known whether the node takes jobs
-        self.was_busy = False
+        self.is_usable, self.was_busy = True, False
         self.agent: Any = None
 
     def run(self) -> None:
@@ -74,17 +75,19 @@ class Link(threading.Thread):
             if reservation:
                 remove_placement_group(reservation)
         finally:
+            self.is_usable = False
             self.settled.set()
 
     def _reserve(self) -> PlacementGroup | None:
-        """All that is wanted of the node, or else half of that, and so on."""
-        while (machine := self.machine).cores:
-            bundle = {"CPU": float(machine.cores)} | ({"GPU": len(machine.gpus)} if machine.gpus else {})
+        """All that is wanted of the node, or else half of that, and so on. Cores are given up before GPUs."""
+        wanted = self.machine
+        for gpus, cores in itertools.product([*_halves(len(wanted.gpus)), 0], _halves(wanted.cores)):
+            bundle = {"CPU": float(cores)} | ({"GPU": gpus} if gpus else {})
             group = placement_group([bundle], bundle_label_selector=[{"ray.io/node-id": self.node_id}])
             if group.wait(RESERVING_SECONDS):
+                self.machine = replace(wanted, cores=cores, gpus=wanted.gpus[:gpus])
                 return group
             remove_placement_group(group)
-            self.machine = replace(machine, cores=machine.cores // 2, gpus=machine.gpus[: len(machine.gpus) // 2])
         return None
 
     def _join(self, reservation: PlacementGroup) -> None:
@@ -114,12 +117,17 @@ class Link(threading.Thread):
 
     def _send(self, folder: Path) -> Listing:
         listing = _listing(folder)
+        if MATRIX in listing:  # the node's cache follows the one here
+            cached = _listing(folder.parent).values()
+            for key in [key for key, file in self.sent.items() if file == MATRIX and key not in cached]:
+                self._call("drop", key)
+                del self.sent[key]
         for file, key in listing.items():
             if key not in self.sent:
                 with (folder / file).open("rb") as opened:
                     for _ in range((folder / file).stat().st_size // PIECE_BYTES + 1):
                         self._call("receive", key, opened.read(PIECE_BYTES))
-                self.sent.add(key)
+                self.sent[key] = file
         return listing
 
     def _collect(self) -> None:
@@ -136,6 +144,8 @@ class Link(threading.Thread):
         for folder in ended.folders:
             (order.folder / folder).mkdir(parents=True, exist_ok=True)
         for file, size in ended.sizes.items():
+            if file == MATRIX and ended.result.status != "finished":
+                continue
             with (order.folder / file).open("wb") as opened:
                 for offset in range(0, size, PIECE_BYTES):
                     opened.write(self._call("read", ended.job, file, offset))
@@ -143,7 +153,11 @@ class Link(threading.Thread):
         result = replace(ended.result, seconds=ended.result.seconds + waited, allowed_seconds=order.limits.seconds)
         self.report(ended=ended.job, result=asdict(replace(result, ended=time.time(), machine=self.machine.name)))
         self._call("forget", ended.job, kept)
-        self.sent.update(kept.values())
+        self.sent |= {key: file for file, key in kept.items()}
+
+
+def _halves(count: int) -> list[int]:
+    return [count >> times for times in range(count.bit_length())]
 
 
 def _listing(folder: Path) -> Listing:

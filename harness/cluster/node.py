@@ -58,6 +58,9 @@ class Node:
         with (self.folder / "contents" / key).open("ab") as file:
             file.write(piece)
 
+    def drop(self, key: str) -> None:
+        (self.folder / "contents" / key).unlink()
+
     def start(self, job: Job, limits: Limits, inputs: dict[str, Listing]) -> None:
         folders = {name: self.folder / "inputs" / job.name / name for name in inputs}
         for name, listing in inputs.items():

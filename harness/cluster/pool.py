@@ -8,7 +8,7 @@ import subprocess
 import time
 import uuid
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from harness.sweep.pool import Limits, Outcome
 from harness.sweep.records import JobResult, restore
 from harness.sweep.worker import Lines
 
+LONGEST_WARM_UP = 600.0  # seconds
 LONGEST_WAIT, STRAGGLERS = 60.0, 10.0  # seconds for a first node, and then for the others, which may also join later
 
 
@@ -53,6 +54,9 @@ class RayPool:
         self.nodes: dict[str, Machine] = {}
         self.sent: dict[str, _Sent] = {}  # by a name of its own, since a job may be sent again
         self.outcomes: list[Outcome] = []
+        # A node that joins late does the imports and copies that the others did, or its first trial would pay for them.
+        self.warm_ups: dict[object, Job] = {}
+        self.warming: dict[str, tuple[Machine, list[Job]]] = {}
         self.settled, self.trouble = False, ""
 
     def wait_for_nodes(self, seconds: float) -> None:
@@ -72,6 +76,11 @@ class RayPool:
         return list(self.nodes.values())
 
     def submit(self, job: Job, limits: Limits, machine: str) -> None:
+        if job.action == "import":
+            self.warm_ups[job.preload, bool(job.inputs)] = job
+        self._send(job, limits, machine)
+
+    def _send(self, job: Job, limits: Limits, machine: str) -> None:
         (folder := self.scratch / uuid.uuid4().hex).mkdir()
         self.sent[folder.name] = _Sent(job, machine, folder)
         self._ask(job=asdict(job) | {"name": folder.name}, limits=asdict(limits), machine=machine, folder=str(folder))
@@ -107,12 +116,16 @@ class RayPool:
     def _handle(self, event: dict[str, Any]) -> None:
         if "joined" in event:
             machine = restore(Machine, event["joined"])
-            self.nodes[machine.name] = machine
+            self.warming[machine.name] = machine, []
+            self._warm(machine.name)
             self.say(
                 f"Node {machine.name}: {machine.cores} cores, {machine.memory / 1e9:.0f} GB, {len(machine.gpus)} GPUs"
             )
         elif "ended" in event and (sent := self.sent.pop(event["ended"], None)):
-            self.outcomes.append(Outcome(sent.job, restore(JobResult, event["result"]), sent.folder))
+            if sent.machine in self.warming:
+                self._warm(sent.machine)
+            else:
+                self.outcomes.append(Outcome(sent.job, restore(JobResult, event["result"]), sent.folder))
         elif "left" in event:
             self.trouble = f"Node {event['left']} is left out. {event['reason']}"
             self.say(self.trouble)
@@ -123,11 +136,20 @@ class RayPool:
             self.trouble, self.nodes = event["error"][:500], {}
         self.settled |= "settled" in event or "error" in event
 
+    def _warm(self, name: str) -> None:
+        machine, done = self.warming[name]
+        if job := next((each for each in self.warm_ups.values() if each not in done), None):
+            done.append(job)
+            self._send(replace(job, name=f"warming {name}"), Limits(LONGEST_WARM_UP, LONGEST_WARM_UP, None), name)
+        else:
+            self.nodes[name] = self.warming.pop(name)[0]
+
     def _lose(self, machine: str) -> None:
         self.nodes.pop(machine, None)
+        self.warming.pop(machine, None)
         for ticket in [ticket for ticket, each in self.sent.items() if each.machine == machine]:
             sent, result = (
                 self.sent.pop(ticket),
-                JobResult("failed", f"Two nodes were lost while it ran, the second being {machine}."),
+                JobResult("failed", f"Each node that it ran on was lost, the last being {machine}."),
             )
             self.outcomes.append(Outcome(sent.job, result, sent.folder, lost=True))

@@ -14,6 +14,7 @@ from harness.features.formulas import Formula, evaluated, parse
 from harness.features.solver import Solution
 from harness.features.transforms import Chunk, Fitted, pace
 from harness.plugins import Plugin
+from harness.processes import keep_freed_memory
 from harness.threads import side_by_side
 
 CHUNK_ROWS = 20_000  # keeps a chunk's intermediate columns in the processor's cache
@@ -132,6 +133,7 @@ class FeatureSet:
         """A few whole sequences at a time, each written into the room that it is given."""
         from harness.features.fusing import Fused  # checking a formula should not cost an import of numba
 
+        keep_freed_memory()
         formulas = self._parsed(data)
         fused = Fused(formulas, time) if data.rows >= FUSED_ROWS and len(formulas) <= MOST_FUSED else None
         functions = [plugin.load(context.code) for plugin in self.functions]

@@ -3,25 +3,50 @@
 import re
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from harness.data.dataset import Dataset
 from harness.errors import InputError
-from harness.files import atomic, digest
-from harness.importing.joining import Imported, join
+from harness.files import atomic, digest, file_digest
+from harness.importing.joining import Imported, check_folds, join
 from harness.sweep.records import Sweep, Trial
 from harness.sweep.results import Results
 from harness.sweep.store import Store
 
+PREDICTIONS = ("held_out.npy", "test.npy")
+
 
 def import_home(
-    store: Store, target: Sweep | None, folder: Path, sweeps: Sequence[str], trials: Sequence[str]
+    store: Store, target: Sweep | None, folder: Path, sweeps: Sequence[str], trials: Sequence[str], fewer_folds: bool
 ) -> list[Imported]:
     source = Store(folder.parent if folder.name == "mlruns" and not (folder / "mlruns").exists() else folder)
     if source.home == store.home:
         raise InputError(f"{folder} is this home. Name another, or stack its own sweeps with --sweep.")
+    try:
+        plans = _plans(source, store, target, sweeps, trials)
+    except (FileNotFoundError, EOFError, ValueError) as error:
+        fault = str(error).splitlines()[0]
+        raise InputError(f"{source.root} is incomplete or damaged ({fault}). Copy all of it again.") from error
+    for sweep, _ in plans:
+        check_folds(f"Sweep {sweep.name}", sweep.scored_folds, target, fewer_folds)
+
+    imported = []
+    for sweep, found in plans:
+        found = _copy(source, sweep, found, store)
+        name = f"{_plain(sweep.name).rpartition('-')[0]}-imported-{digest(sweep.name, sweep.created)[:8]}"
+        earlier = [each for each in getattr(store.sweep(name), "trials", []) if each not in found]
+        imported.append(join(store, sweep, name, [*earlier, *found], sweep.scored_folds, target))
+        target = store.sweep(target.name if target else name)
+    return imported
+
+
+def _plans(
+    source: Store, store: Store, target: Sweep | None, sweeps: Sequence[str], trials: Sequence[str]
+) -> list[tuple[Sweep, list[Trial]]]:
+    folder = source.home
     if not source.sweeps():
         raise InputError(f"{folder} holds no sweep. Name the folder that has mlruns/ in it.")
     fitting = [each for each in source.sweeps() if target and _problem(each) == _problem(target)]
@@ -34,15 +59,7 @@ def import_home(
         raise InputError(f"Trial {min(unfinished)} has not finished, so it has no predictions to import.")
     if not (plans := [(sweep, found) for sweep, found in plans if found]):
         raise InputError(f"{folder}: sweep {chosen[-1].name} has no finished trial yet.")
-
-    imported = []
-    for sweep, found in plans:
-        _copy(source, sweep, found, store)
-        name = f"{_plain(sweep.name).rpartition('-')[0]}-imported-{digest(sweep.name, sweep.created)[:8]}"
-        earlier = [each for each in getattr(store.sweep(name), "trials", []) if each not in found]
-        imported.append(join(store, sweep, name, [*earlier, *found], sweep.scored_folds, target))
-        target = target or store.sweep(name)
-    return imported
+    return plans
 
 
 def _problem(sweep: Sweep) -> tuple[str, str]:
@@ -89,16 +106,26 @@ def _check_predictions(folder: Path, dataset: Dataset, fold: int) -> None:
             raise InputError(f"{folder / name}.npy is missing or damaged. Copy that home again.")
 
 
-def _copy(source: Store, sweep: Sweep, trials: list[Trial], store: Store) -> None:
+def _copy(source: Store, sweep: Sweep, trials: list[Trial], store: Store) -> list[Trial]:
     source.load_dataset(*_problem(sweep)).save(store.dataset(sweep.data_id))
     for plugin in filter(None, (sweep.task, sweep.metric, *(each for one in trials for each in one.candidate.plugins))):
         plugin.keep_copy(store.code, source.code)
-    for trial in trials:
-        jobs = trial.candidate.jobs(sweep.scored_folds)
-        for job, own in zip(jobs, store.job_results(trial, sweep.scored_folds), strict=True):
-            if not (own and own.status == "finished"):
-                with atomic(store.job(trial.id, job)) as draft:
-                    shutil.copytree(source.job(trial.id, job), draft, copy_function=shutil.copyfile)
+    return [_copy_trial(source, sweep, trial, store) for trial in trials]
+
+
+def _copy_trial(source: Store, sweep: Sweep, trial: Trial, store: Store) -> Trial:
+    """Against the clock or on a GPU, a trial of the same id can be another model. Then both are kept."""
+    jobs, own = trial.candidate.jobs(sweep.scored_folds), trial
+    files = [
+        (source.job(trial.id, job) / name, store.job(trial.id, job) / name) for job in jobs for name in PREDICTIONS
+    ]
+    if any(ours.exists() and file_digest(ours) != file_digest(theirs) for theirs, ours in files):
+        own = replace(trial, id=trial.id[:-8] + digest(trial.id, sweep.created)[:8])
+    for job, result in zip(jobs, store.job_results(own, sweep.scored_folds), strict=True):
+        if not (result and result.status == "finished" and (store.job(own.id, job) / "model").exists()):
+            with atomic(store.job(own.id, job)) as draft:
+                shutil.copytree(source.job(trial.id, job), draft, copy_function=shutil.copyfile)
+    return own
 
 
 def _plain(name: str) -> str:

@@ -16,10 +16,21 @@ class Imported:
     folds: int
 
 
+def check_folds(what: str, folds: int, target: Sweep | None, accepted: bool) -> None:
+    if target and folds < target.scored_folds and not accepted:
+        raise InputError(
+            f"{what} has {folds} of the {target.scored_folds} folds that {target.name} is scored on. Stacked together, "
+            "all trials would be scored, and predict, with only those. Add the others, or accept that with "
+            "--fewer-folds."
+        )
+
+
 def join(store: Store, like: Sweep, name: str, trials: list[Trial], folds: int, target: Sweep | None) -> Imported:
     """Their job folders must be in place."""
     own = replace(like, name=name, trials=trials, planned_folds=folds, scored_folds=folds, state="finished")
-    store.save(replace(own, imports=[], experiment_folder=".", input_files=[]))
+    imports = earlier.imports if (earlier := store.sweep(name)) else []
+    store.save(replace(own, imports=imports, experiment_folder=".", input_files=[]))
+    target = None if target and target.name == name else target  # in a home that has nothing else
     if target:
         target.imports = list(dict.fromkeys([*target.imports, name]))
         store.save(target)  # which also keeps it the latest

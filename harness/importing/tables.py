@@ -15,7 +15,7 @@ from harness.data.table import Source, Table, read_table
 from harness.errors import InputError
 from harness.features.sets import FeatureSet
 from harness.files import atomic, digest, write_json
-from harness.importing.joining import Imported, join
+from harness.importing.joining import Imported, check_folds, join
 from harness.learners.recipe import Recipe
 from harness.plugins import Plugin
 from harness.scoring import row_names
@@ -28,7 +28,14 @@ EXPORT = "`harness export --oof FILE` writes this home's rows with their folds."
 
 
 def import_tables(
-    store: Store, target: Sweep, oof: Source, test: Source | None, name: str, given: list[str], fold: str | None
+    store: Store,
+    target: Sweep,
+    oof: Source,
+    test: Source | None,
+    name: str,
+    given: list[str],
+    fold: str | None,
+    fewer_folds: bool,
 ) -> Imported:
     """`given` are the columns of the predictions, and `fold` that of the folds, if not named as in an export."""
     dataset = store.load_dataset(target.data_id, target.folds_id)
@@ -44,6 +51,7 @@ def import_tables(
     fold = fold or fold_column([*problem.columns.row_names, *problem.columns.keys, *outputs])
     table = read_table(oof, (*problem.columns.row_names, *given, fold), label="the out-of-fold predictions")
     held_out = _by_fold(table, dataset, given, fold)
+    check_folds(str(table.path), len(held_out), target, fewer_folds)
     tested = np.empty((0, len(outputs)), np.float32) if test is None else _test(test, dataset, given)
 
     content = [hashlib.sha256(each.data).hexdigest() for each in (*held_out, tested)]
@@ -68,7 +76,7 @@ def _by_fold(table: Table, dataset: Dataset, given: list[str], fold: str) -> lis
     present, ours, by_fold = train.validated & (place >= 0), dataset.folds.of_row, list[np.ndarray]()
     for number in range(dataset.fold_count):
         rows = np.flatnonzero(train.validated & (ours == number))
-        if by_fold and not present[rows].any():
+        if by_fold and not present[ours >= number].any():
             break
         label = theirs[place[rows[present[rows]]]]
         others = present & (ours != number) & np.isin(theirs[place], label[:1])

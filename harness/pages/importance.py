@@ -17,6 +17,7 @@ from harness.pages.charts import BLUE, Chart, Series
 from harness.pages.mistakes import row_losses
 from harness.pages.page import Section
 from harness.sweep.identity import features_key
+from harness.sweep.jobs import MATRIX
 from harness.sweep.results import Entry, Results
 
 SECONDS, MOST_CELLS, MOST_ROWS, FEWEST_ROWS = 2.5, 60_000_000, 20_000, 150
@@ -105,7 +106,7 @@ def _windows(
 def _features(results: Results, entry: Entry, rows: np.ndarray) -> np.ndarray:
     """From the cache or, if that is gone, from the whole sequences that hold these rows."""
     store, train, features = results.store, results.dataset.train, results.trials[entry.trial].candidate.features
-    if (cached := store.features(features_key(results.latest.data_id, features)) / "matrix.npy").exists():
+    if (cached := store.features(features_key(results.latest.data_id, features)) / MATRIX).exists():
         return gathered(map_array(cached), rows)
     sequences = np.unique(train.sequences_of(rows))
     whole, offsets = rows_of_stretches(train.offsets[sequences], np.diff(train.offsets)[sequences])

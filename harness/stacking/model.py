@@ -1,8 +1,9 @@
 """The exported model: a folder that holds all that is needed to predict, and nothing of the home it came from."""
 
 import itertools
+import os
 import shutil
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -19,14 +20,17 @@ from harness.learners.ensemble import combined
 from harness.learners.recipe import Recipe, checked_prediction
 from harness.metrics import Loss
 from harness.plugins import Plugin
+from harness.processes import OFFLINE
 from harness.stacking.combining import combine
 from harness.stacking.methods import Parameters
 from harness.stacking.outputs import Winner
+from harness.sweep.identity import fitting_code
 from harness.sweep.records import restore
 from harness.sweep.results import Results
 
 FORMAT = 1
 PART_CELLS = 50_000_000  # of a feature matrix, that are held at a time
+CHECKED_ROWS = 5_000
 MANIFEST = "model.json"
 MLFLOW_MODEL = {"flavors": {"python_function": {"loader_module": "harness.tracking.pyfunc", "data": "."}}}
 
@@ -140,11 +144,7 @@ def check_model_folder(folder: Path) -> None:
 
 def write_model(results: Results, winner: Winner, folder: Path) -> Model:
     store, sweep = results.store, results.latest
-    if lacking := {trial: why for trial in winner.members if (why := results.lacks_model(trial))}:
-        raise InputError(
-            f"{winner.name} cannot be exported as a model: {'; '.join(map(' '.join, lacking.items()))}. Its "
-            f"--submission can be. For a model, first run: harness stack --exclude {' --exclude '.join(lacking)}"
-        )
+    _refuse(winner, {trial: why for trial in winner.members if (why := results.lacks_model(trial))})
     with atomic(folder.resolve()) as draft:
         members = []
         write_json(draft / "MLmodel", MLFLOW_MODEL)  # JSON is YAML
@@ -180,5 +180,37 @@ def write_model(results: Results, winner: Winner, folder: Path) -> Model:
             peak_distance=winner.peak_distance,
             files={path.relative_to(draft).as_posix(): file_digest(path) for path in files_under(draft)},
         )
+        foreign = {trial.id for each in results.sweeps if each.code != fitting_code() for trial in each.trials}
+        differing = [
+            each.trial for each in members if each.trial in foreign and not _repeats(model, each, draft, results)
+        ]
+        _refuse(
+            winner,
+            dict.fromkeys(differing, "was fitted by another version of harness, and this one predicts otherwise"),
+        )
         write_json(draft / MANIFEST, asdict(model))
     return model
+
+
+def _repeats(model: Model, member: Member, folder: Path, results: Results) -> bool:
+    """Whether it gives its stored predictions for the first test sequences, as nearly as other hardware would."""
+    test = results.dataset.test
+    offsets = test.offsets[: np.searchsorted(test.offsets, CHECKED_ROWS) + 1]
+    if not test.scored[: offsets[-1]].any():
+        return True
+    alone = replace(model, members=[member], method="single", parameters=[{"members": [0]}], solved_by=None)
+    os.environ.update(OFFLINE)  # its library may import MLflow
+    try:
+        found = alone.predict(test.at(np.arange(offsets[-1]), offsets), folder, 1)[0]
+    except Exception:  # whatever the other version saved
+        return False
+    stored = results.test(member.trial)[: len(found)]
+    return bool((np.abs(found - stored).mean(axis=0) <= 1e-3 * results.truth.std(axis=0) + 1e-6).all())
+
+
+def _refuse(winner: Winner, faults: dict[str, str]) -> None:
+    if faults:
+        raise InputError(
+            f"{winner.name} cannot be exported as a model: {'; '.join(map(' '.join, faults.items()))}. Its "
+            f"--submission can be. For a model, first run: harness stack --exclude {' --exclude '.join(faults)}"
+        )

@@ -1,8 +1,5 @@
 """From files to an exported model's predictions, a part at a time if the task reads them so."""
 
-from collections import deque
-from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -19,6 +16,7 @@ from harness.events.tables import ROW
 from harness.stacking.model import Model
 from harness.stacking.outputs import prediction_table
 from harness.sweep.machine import usable_cores
+from harness.threads import side_by_side
 
 MOST_WARNINGS = 10
 MOST_AT_ONCE = 4  # parts, each of which holds its features in memory
@@ -39,22 +37,15 @@ def predict_source(model: Model, folder: Path, source: Source, streams: Streams)
         table = prediction_table(model.problem, reading.data, raw, None, model.peak_distance)
         return Predicted(task.submission(table), novelties(model.problem, reading), solved_share)
 
-    def side_by_side(readings: Iterator[Reading]) -> Iterator[Predicted]:
-        workers, pending = min(cores, MOST_AT_ONCE), deque[Future[Predicted]]()
-        with ThreadPoolExecutor(workers) as pool, threadpool_limits(cores // workers):
-            for reading in readings:
-                pending.append(pool.submit(predict, reading, cores // workers))
-                if len(pending) > workers:
-                    yield pending.popleft().result()
-            yield from (each.result() for each in pending)
-
     readings = task.parts(source, Request(labelled=False, streams=streams))
     # The first goes alone: libraries are imported there, and that is not safe in threads.
     first = predict(next(readings), cores)
     second = list(islice(readings, 1))
     if not second:
         return first
-    parts = [first, *side_by_side(chain(second, readings))]
+    workers = min(cores, MOST_AT_ONCE)
+    with threadpool_limits(cores // workers):
+        parts = [first, *side_by_side(lambda each: predict(each, cores // workers), chain(second, readings), workers)]
     table: Cells = {name: pa.concat_arrays([pa.array(part.table[name]) for part in parts]) for name in first.table}
     if model.peak_distance and ROW in table:
         order = np.argsort(encode(table[model.problem.columns.keys[0]])[1], kind="stable")

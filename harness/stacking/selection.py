@@ -105,7 +105,8 @@ def _choose_trials(results: Results, include: Sequence[str], exclude: Sequence[s
     included, excluded = ({results.find(name).id for name in names} for names in (include, exclude))
     if unfinished := included - set(finished):
         raise InputError(f"Trial {min(unfinished)} has not finished, so it has no predictions to stack.")
-    trials = sorted((included or set(finished)) - excluded)
+    cleaned = {trial for trial in finished if results.store.cleaned(trial).exists() and results.lacks_model(trial)}
+    trials = sorted((included or set(finished) - cleaned) - excluded)
     if not trials:
         raise InputError(f"{', '.join(results.names)}: no finished trial is left to stack. See `harness leaderboard`.")
     return trials

@@ -138,6 +138,12 @@ def brief(experiment: Experiment, store: Store, data: Path | None, submission: P
 
 
 def _read(experiment: Experiment, store: Store, data: Path | None) -> Inputs:
+    began, inputs = time.time(), _read_or_recall(experiment, store, data)
+    changed = inputs.key and any(path.stat().st_ctime > began for path in inputs.files)
+    return replace(inputs, key=None) if changed else inputs  # the key may be of other content than was read
+
+
+def _read_or_recall(experiment: Experiment, store: Store, data: Path | None) -> Inputs:
     file = experiment.file
     if experiment.task is None:
         assert experiment.train is not None

@@ -11,6 +11,7 @@ from harness.sweep.planning import SHORTEST_JOB
 from harness.sweep.pool import Limits, Outcome, Pool
 
 LATE_FINISH = 1.0  # seconds that a last job may run into the time kept for closing the sweep
+MOST_LOSSES = 3  # beyond which a job is taken to be what brings its machines down
 LATE_REPORT = 0.5  # and that another machine then has to say so
 
 
@@ -22,7 +23,7 @@ class Request:
     memory: float = 0.0  # that it is expected to take
     gpu: bool = False
     machine: str | None = None  # if no other will do
-    was_lost: bool = False
+    losses: int = 0  # of the machines that it ran on
 
 
 @dataclass(frozen=True)
@@ -54,8 +55,8 @@ class Dispatcher:
             for outcome in self.pool.poll(0.1 if self.running else 0):
                 if not (started := self.running.pop(outcome.job.name, None)):
                     continue
-                if outcome.lost and not started.request.was_lost:  # twice, and the job may be the cause
-                    self.waiting.insert(0, replace(started.request, was_lost=True))
+                if outcome.lost and started.request.losses < MOST_LOSSES:
+                    self.waiting.insert(0, replace(started.request, losses=started.request.losses + 1))
                 else:
                     yield outcome
             if time.monotonic() > cutoff + LATE_FINISH + LATE_REPORT and not self.pool.is_local:

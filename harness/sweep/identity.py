@@ -54,8 +54,12 @@ def versions(names: Sequence[str]) -> dict[str, str]:
     return {"harness": source_version("**/*.py")} | {name: _version(name) for name in names}
 
 
+def fitting_code() -> str:
+    return source_version(*_FITTING_CODE)
+
+
 def _code(candidate: Candidate) -> list[str]:
-    return [source_version(*_FITTING_CODE), *map(_version, libraries([candidate]))]
+    return [fitting_code(), *map(_version, libraries([candidate]))]
 
 
 @functools.cache

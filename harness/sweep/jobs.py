@@ -21,6 +21,7 @@ from harness.sweep.records import Candidate, Trial, restore
 from harness.sweep.tuning import suggest
 
 CURVE_POINTS = 50
+MATRIX = "matrix.npy"
 CHECKPOINTS = "checkpoints"  # the one input that a job also writes to
 
 
@@ -48,7 +49,7 @@ def perform(job: Job, seconds: float, folder: Path) -> None:
         features = restore(FeatureSet, job.arguments["features"])
         time_column = dataset.problem.columns.time
         context = Context(Path(job.inputs["code"]), features.fit(dataset.train, time_column), job.threads)
-        features.write([dataset.train, dataset.test], time_column, context, folder / "matrix.npy")
+        features.write([dataset.train, dataset.test], time_column, context, folder / MATRIX)
         write_json(folder / "fitted.json", context.fitted)
     else:
         _fit(job, dataset, deadline, folder)
@@ -65,7 +66,7 @@ def _fit(job: Job, dataset: Dataset, deadline: float, folder: Path) -> None:
     trial, fold = restore(Trial, job.arguments["trial"]), job.arguments["fold"]
     columns, checkpoints = dataset.problem.columns, Checkpoints.resume(Path(job.inputs[CHECKPOINTS]))
     code, features = Path(job.inputs["code"]), Path(job.inputs["features"])
-    matrix, solution = map_array(features / "matrix.npy"), trial.candidate.features.solution(len(columns.outputs), code)
+    matrix, solution = map_array(features / MATRIX), trial.candidate.features.solution(len(columns.outputs), code)
     train = Examples.of(dataset.train, matrix, columns, solution)
     test = Examples.of(dataset.test, matrix, columns, solution, first_row=dataset.train.rows)
     shutil.copy(features / "fitted.json", folder)  # an export needs it, and the cache may be gone by then

@@ -25,7 +25,7 @@ from harness.sweep.ablation import Change, changes
 from harness.sweep.adaptive import AdaptiveRunner
 from harness.sweep.briefing import Briefing, brief
 from harness.sweep.clock import Clock
-from harness.sweep.identity import libraries, sweep_name
+from harness.sweep.identity import fitting_code, libraries, sweep_name
 from harness.sweep.listed import ListedRunner
 from harness.sweep.local_pool import LocalPool
 from harness.sweep.machine import Machine
@@ -107,13 +107,20 @@ class Launch:
             try:
                 if working:
                     mirror = Mirror(self.store, [sweep.name], self.tracking_uri)
+                    charged = False  # until there are workers: a mistyped address must not spend the budget
                     with self._pool(briefing, clock) as pool:
+                        charged = True
                         runner.advance(pool)
                 cache.trim(self.store, self.experiment.file.cache)
                 results = Results(self.store, with_imports(self.store, [sweep]))
                 if not results.finished():
                     sweep.state, patience = "failed", MLFLOW_GRACE
                     raise _no_model(results, clock)
+                if results.folds < sweep.scored_folds:
+                    self.progress.say(
+                        f"An import has only {results.folds} of this sweep's {sweep.scored_folds} folds, so the others "
+                        "go unused. `harness import --undo NAME` leaves it out."
+                    )
                 stack, test_score = self._conclude(results, briefing, clock)
                 sweep.state, patience = "finished", MLFLOW_GRACE
             except KeyboardInterrupt:
@@ -182,6 +189,7 @@ class Launch:
             fold_count=dataset.fold_count,
             seed=experiment.file.seed,
             simulated=briefing.inputs.simulated,
+            code=fitting_code(),
         )
 
     def _open(self, briefing: Briefing) -> Sweep:

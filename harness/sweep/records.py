@@ -107,6 +107,7 @@ class Sweep:
     fold_count: int
     seed: int
     simulated: bool
+    code: str = ""  # a hash of the harness's that fits its models
     # Relative to the home. They only find users' modules and protect their files, and may no longer exist.
     experiment_folder: str = "."
     input_files: list[str] = field(default_factory=list)

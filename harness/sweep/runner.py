@@ -23,7 +23,7 @@ from harness.sweep.planning import SHORTEST_JOB, Planner
 from harness.sweep.pool import Pool
 from harness.sweep.preparation import Preparation
 from harness.sweep.progress import Progress
-from harness.sweep.records import Candidate, JobResult, Sweep, Trial, job_name
+from harness.sweep.records import Candidate, JobResult, Status, Sweep, Trial, job_name
 from harness.sweep.results import Results
 from harness.sweep.store import Store
 
@@ -120,8 +120,12 @@ class Runner(ABC):
         self.preparation.run(dispatcher, candidates, self._left())
 
     def _add_trial(self, candidate: Candidate, seed: int, seconds: float) -> Trial:
-        failed = self._too_large(candidate)
-        sample = self.planner.sample(candidate, seconds, most=failed.sample / 2 if failed else 1)
+        kind = candidate.recipe.learner, candidate.features
+        alike = (each for each in self.sweep.trials if (each.candidate.recipe.learner, each.candidate.features) == kind)
+        # Time differs from trial to trial, but memory will be as short for all of them.
+        failed = [each for each in alike if self._ended_as(each, "out_of_memory")] if self.costs.can_halve(1) else []
+        failed += filter(None, [self._too_large(candidate)])
+        sample = self.planner.sample(candidate, seconds, most=min((each.sample / 2 for each in failed), default=1))
         # An equal trial is reused, unless an interruption left it less time than its name stands for.
         attempts = (make_trial(self.sweep, candidate, seed, seconds, sample, attempt) for attempt in itertools.count())
         trial = next(each for each in attempts if not each.was_cut(self._jobs(each)))
@@ -131,11 +135,14 @@ class Runner(ABC):
         return trial
 
     def _too_large(self, candidate: Candidate) -> Trial | None:
-        """Its latest trial, if that ran out of time or memory against the prediction, and has rows to spare."""
+        """Its latest trial, if that ran out of time or memory against the prediction."""
         trial = self._latest(candidate)
-        failed = trial and self.store.status(trial, self.sweep.planned_folds) in ("timed_out", "out_of_memory")
-        spare = trial and trial.seconds and self.costs.can_halve(trial.sample)
-        return trial if failed and spare and not self.preparation.obstacle(candidate) else None
+        return trial if trial and self._ended_as(trial, "timed_out", "out_of_memory") else None
+
+    def _ended_as(self, trial: Trial, *statuses: Status) -> bool:
+        """In its own fit, and with rows to spare."""
+        spare = trial.seconds and self.costs.can_halve(trial.sample) and not self.preparation.obstacle(trial.candidate)
+        return bool(spare) and self.store.status(trial, self.sweep.planned_folds) in statuses
 
     def _latest(self, candidate: Candidate) -> Trial | None:
         return next((trial for trial in reversed(self.sweep.trials) if trial.candidate == candidate), None)

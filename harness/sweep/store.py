@@ -59,6 +59,10 @@ class Store:
     def trial(self, trial_id: str) -> Path:
         return self.root / "trials" / trial_id
 
+    def cleaned(self, trial_id: str) -> Path:
+        """Marks a trial whose models were removed to free disk."""
+        return self.trial(trial_id) / "cleaned"
+
     def job(self, trial_id: str, job: int) -> Path:
         return self.trial(trial_id) / job_name(job)
 

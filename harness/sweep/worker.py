@@ -18,7 +18,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
-from harness.processes import THREAD_VARIABLES, kill_group, when_parent_dies
+from harness.processes import THREAD_VARIABLES, keep_freed_memory, kill_group, when_parent_dies
 
 FAILED, OUT_OF_TIME, OUT_OF_MEMORY, DISK_FULL = 70, 71, 72, 73
 
@@ -54,6 +54,7 @@ def serve(parent: int, preload: list[str]) -> None:
     for module in ("harness.sweep.jobs", *preload):
         with contextlib.suppress(Exception):  # the job imports it again, and records the error
             importlib.import_module(module)
+    keep_freed_memory()
     gc.freeze()  # a collection in a child would copy every page that it touched
     warnings.filterwarnings("ignore", ".*use of fork", DeprecationWarning)
 

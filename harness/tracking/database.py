@@ -40,7 +40,7 @@ def artifact_folders(store: Store) -> dict[str, list[Path]]:
     """Those of each trial's runs."""
     folders: dict[str, list[Path]] = {}
     if database(store).exists():
-        with closing(sqlite3.connect(database(store), timeout=20)) as connection:
+        with suppress(sqlite3.Error), closing(sqlite3.connect(database(store), timeout=20)) as connection:
             for trial, run in connection.execute("SELECT value, run_uuid FROM tags WHERE key = 'harness.run'"):
                 folders.setdefault(trial, []).append(store.root / "artifacts" / run / "artifacts")
     return folders
@@ -52,7 +52,7 @@ def end_running(store: Store, sweep: Sweep) -> None:
     if not database(store).exists():
         return
     own = "SELECT run_uuid FROM tags WHERE key = 'harness.sweep' AND value = ?"
-    with suppress(sqlite3.OperationalError), closing(sqlite3.connect(database(store), timeout=0.3)) as connection:
+    with suppress(sqlite3.Error), closing(sqlite3.connect(database(store), timeout=0.3)) as connection:
         parent = "SELECT run_uuid FROM tags WHERE key = 'harness.run' AND value = ?"
         connection.execute(
             f"UPDATE runs SET status = CASE WHEN run_uuid IN ({parent}) THEN ? ELSE 'KILLED' END, end_time = ? "
