@@ -9,7 +9,7 @@ demo: install
 	$(BIN)/harness report --out report.html
 
 test: install
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .

@@ -119,7 +119,7 @@ def test_files_in_any_order_with_their_own_names_score_as_the_trial_did(day, els
 
 def test_files_with_only_the_first_folds_are_ranked_on_those_if_that_is_accepted(day):
     oof, test = day
-    with pytest.raises(harness.InputError, match="2 of the 3 folds.*--fewer-folds"):
+    with pytest.raises(harness.InputError, match=r"2 of the 3 folds.*--fewer-folds"):
         harness.import_trials(oof=oof[oof.fold < 2], test=test)
     harness.import_trials(oof=oof[oof.fold < 2], test=test, fewer_folds=True, quiet=True)
     assert {entry.folds for entry in harness.leaderboard(quiet=True)} == {2}

@@ -121,7 +121,7 @@ def test_intervals_are_over_sequences_and_equal_trials_tie(home):
     afresh = Bootstrap(results).estimate(held_out := results.held_out(best.trial), results.judged(held_out))
     np.testing.assert_allclose(afresh.interval, expected, atol=0.025)
 
-    (bars,) = importance(results, best).charts[0].series
+    (bars,) = importance(results, [best]).charts[0].series
     assert list(bars.y) == ["x", "junk"]
     assert bars.x[0] > 100 > 2 > abs(bars.x[1])
 

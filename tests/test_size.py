@@ -1,10 +1,13 @@
 """What large data sets off, with the thresholds lowered to meet small data."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -13,6 +16,7 @@ from support import cli, experiment, job_files, sequences, trees
 import harness
 from harness import display
 from harness.data import mapped
+from harness.data.sequences import Sequences
 from harness.features import sets
 from harness.features.sets import Context, FeatureSet
 from harness.learners import recipe
@@ -46,6 +50,16 @@ def test_rows_are_gathered_from_a_large_file_in_any_order(tmp_path, monkeypatch,
     for rows in (np.arange(0), np.arange(700, 5000, 3), random.integers(5000, size=900)):
         found = mapped.gathered(mapped.map_array(tmp_path / "matrix.npy"), rows, columns)
         np.testing.assert_array_equal(found, matrix[rows][:, columns])
+
+
+def test_wide_data_keeps_few_files_open(tmp_path):
+    inputs = {f"x{n}": np.full(5, n, dtype=("float32", "float64")[n % 2]) for n in range(300)}
+    replace(sequences([2, 3], **inputs), ids=pa.array(list("abcde"))).save(tmp_path / "wide")
+    before, loaded = psutil.Process().num_fds(), Sequences.load(tmp_path / "wide")
+    assert psutil.Process().num_fds() - before < 20
+    assert [(name, x.dtype, x[4]) for name, x in loaded.inputs.items()] == [
+        (name, x.dtype, x[4]) for name, x in inputs.items()
+    ]
 
 
 def test_a_model_predicts_the_same_a_part_at_a_time(home, breaths, monkeypatch):
@@ -113,7 +127,7 @@ def test_cleaning_leaves_what_the_stack_needs(home, breaths):
     harness.run(path, data=breaths, submission="after.csv", quiet=True)
     assert Path("after.csv").read_bytes() == Path("before.csv").read_bytes()
     assert job_files(home) == jobs
-    assert harness.stack(quiet=True).id == made.id
+    assert spare not in harness.stack(quiet=True).members
     with pytest.raises(harness.InputError, match=f"{spare} has had its models removed"):
         harness.export(model="spare", trial=spare, quiet=True)
 

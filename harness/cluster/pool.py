@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import select
 import subprocess
 import time
 import uuid
@@ -18,7 +17,7 @@ from harness.sweep.jobs import Job
 from harness.sweep.machine import Machine
 from harness.sweep.pool import Limits, Outcome
 from harness.sweep.records import JobResult, restore
-from harness.sweep.worker import Lines
+from harness.sweep.worker import Lines, readable
 
 LONGEST_WARM_UP = 600.0  # seconds
 LONGEST_WAIT, STRAGGLERS = 60.0, 10.0  # seconds for a first node, and then for the others, which may also join later
@@ -108,7 +107,7 @@ class RayPool:
             self.requests.write(json.dumps(request).encode() + b"\n")
 
     def _listen(self, timeout: float) -> None:
-        for event in self.events.read() if select.select([self.events], [], [], timeout)[0] else ():
+        for event in self.events.read() if readable([self.events], timeout) else ():
             self._handle(event)
         if self.events.closed:
             self._handle({"error": f"Its driver has ended; see {self.log}."})
@@ -137,7 +136,7 @@ class RayPool:
         self.settled |= "settled" in event or "error" in event
 
     def _warm(self, name: str) -> None:
-        machine, done = self.warming[name]
+        done = self.warming[name][1]
         if job := next((each for each in self.warm_ups.values() if each not in done), None):
             done.append(job)
             self._send(replace(job, name=f"warming {name}"), Limits(LONGEST_WARM_UP, LONGEST_WARM_UP, None), name)

@@ -2,6 +2,7 @@
 
 import itertools
 import mmap
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,16 @@ BLOCK_BYTES = 64 << 20  # of a file, that are mapped into a process at a time
 
 def map_array(path: Path) -> np.ndarray:
     return np.asarray(np.load(path, mmap_mode="r"))
+
+
+def write_blocks(path: Path, blocks: Iterable[np.ndarray], rows: int) -> None:
+    """Stream them into one .npy file. (Through a memory map, a full disk would kill the process.)"""
+    with path.open("wb") as file:
+        for number, block in enumerate(blocks):
+            if number == 0:
+                header = {"descr": block.dtype.str, "fortran_order": False, "shape": (rows, block.shape[1])}
+                np.lib.format.write_array_header_1_0(file, header)
+            file.write(np.ascontiguousarray(block).ravel().data)
 
 
 def gathered(matrix: np.ndarray, rows: np.ndarray, columns: slice | np.ndarray = slice(None)) -> np.ndarray:

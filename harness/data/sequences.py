@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from harness.data.mapped import map_array
+from harness.data.mapped import map_array, write_blocks
 from harness.files import digest, read_json, write_json
 
 _ARRAYS = ("offsets", "file_rows", "scored", "groups", "target", "weight", "training_only", "cuts", "events")
@@ -133,9 +133,11 @@ class Sequences:
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True)
-        write_json(folder / "names.json", {"inputs": list(self.inputs), "keys": list(self.keys)})
-        for number, values in enumerate(self.inputs.values()):
-            np.save(folder / f"input-{number}.npy", values)
+        types = {name: values.dtype.name for name, values in self.inputs.items()}
+        write_json(folder / "names.json", {"inputs": types, "keys": list(self.keys)})
+        for kind in set(types.values()):  # not a file for each column: a mapped one stays open, and few may be
+            columns = [values for name, values in self.inputs.items() if types[name] == kind]
+            write_blocks(folder / f"inputs-{kind}.npy", (values[None] for values in columns), len(columns))
         for name, values in self._arrays().items():
             np.save(folder / f"{name}.npy", values)
         for number, text in enumerate((self.ids, *self.keys.values())):
@@ -151,8 +153,9 @@ class Sequences:
             return pa.ipc.open_file(pa.memory_map(str(folder / f"text-{number}.arrow"))).get_batch(0)[0]
 
         names = read_json(folder / "names.json")
+        columns = {kind: iter(map_array(folder / f"inputs-{kind}.npy")) for kind in set(names["inputs"].values())}
         return cls(
-            inputs={name: map_array(folder / f"input-{number}.npy") for number, name in enumerate(names["inputs"])},
+            inputs={name: next(columns[kind]) for name, kind in names["inputs"].items()},
             ids=text(0),
             keys={name: text(number) for number, name in enumerate(names["keys"], 1)},
             **{name: map_array(path) for name in _ARRAYS if (path := folder / f"{name}.npy").exists()},

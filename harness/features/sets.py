@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from harness.data.mapped import write_blocks
 from harness.data.schema import Columns
 from harness.data.sequences import Sequences
 from harness.errors import InputError
@@ -181,17 +182,9 @@ class FeatureSet:
         return matrix
 
     def write(self, parts: Sequence[Sequences], time: str, context: Context, path: Path) -> None:
-        """Stream the parts' rows into one .npy file. (Through a memory map, a full disk would kill the process.)"""
-        with path.open("wb") as file:
-            for number, block in enumerate(
-                block for data in parts for block in self._blocks(data, time, context, _apart)
-            ):
-                if number == 0:
-                    shape = (sum(data.rows for data in parts), block.shape[1])
-                    np.lib.format.write_array_header_1_0(
-                        file, {"descr": block.dtype.str, "fortran_order": False, "shape": shape}
-                    )
-                file.write(block.data)
+        """The parts' rows, one after another."""
+        blocks = (block for data in parts for block in self._blocks(data, time, context, _apart))
+        write_blocks(path, blocks, sum(data.rows for data in parts))
 
     def solution(self, targets: int, code: Path) -> Solution | None:
         return Solution(len(self.solver.load(code).hints), targets) if self.solver else None

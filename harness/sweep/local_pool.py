@@ -4,7 +4,6 @@ import contextlib
 import errno
 import json
 import os
-import select
 import shutil
 import signal
 import subprocess
@@ -88,7 +87,7 @@ class LocalPool:
             self._kill(self.running.pop(name))
 
     def poll(self, timeout: float) -> list[Outcome]:
-        readable = select.select([each.events for each in self.workers.values()], [], [], timeout)[0]
+        readable = worker.readable([each.events for each in self.workers.values()], timeout)
         for preload, each in list(self.workers.items()):
             if each.events in readable:
                 self._read_events(preload)

@@ -88,7 +88,10 @@ class Runner(ABC):
 
     def advance(self, pool: Pool) -> None:
         self.dispatcher = Dispatcher(pool, self.experiment.file.memory, self._tick)
-        self._spend(self.dispatcher)
+        try:
+            self._spend(self.dispatcher)
+        finally:
+            self.dispatcher = None  # which refers back here, and would keep the data mapped
 
     @abstractmethod
     def describe(self) -> list[str]:

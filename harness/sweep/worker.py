@@ -10,7 +10,7 @@ import gc
 import importlib
 import json
 import os
-import select
+import selectors
 import sys
 import traceback
 import warnings
@@ -39,6 +39,13 @@ class Lines:
         return map(json.loads, lines)
 
 
+def readable(pipes: list[Lines], timeout: float | None) -> list[Lines]:
+    with selectors.DefaultSelector() as selector:  # select.select fails in a program with many open files
+        for pipe in pipes:
+            selector.register(pipe, selectors.EVENT_READ, pipe)
+        return [key.data for key, _ in selector.select(timeout)]
+
+
 def serve(parent: int, preload: list[str]) -> None:
     children: dict[int, str] = {}
 
@@ -63,7 +70,7 @@ def serve(parent: int, preload: list[str]) -> None:
 
     try:
         while not requests.closed:
-            if select.select([requests], [], [], 0.02 if children else None)[0]:
+            if readable([requests], 0.02 if children else None):
                 for request in requests.read():
                     worker = os.getpid()
                     if (child := os.fork()) == 0:
