@@ -32,6 +32,7 @@ def sweep(folder):
         (home := folder / name).mkdir()
         command = "run", *arguments, "--budget", 300, "--submission", "out.csv"
         seconds, ended = cost(home, *command)[0], jobs(home).values()
+        print((home / "log.txt").read_text())
         working = sum(job["seconds"] * job["threads"] for job in ended) / usable_cores()
         print(
             f"A {name} sweep of {len(ended)} jobs: {seconds:.1f} s, of which {seconds - working:.1f} s are overhead. "

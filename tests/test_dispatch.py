@@ -70,6 +70,21 @@ def test_trees_pass_nets_that_wait_for_a_gpu():
     assert [(job.name, machine) for job, machine, _ in pool.moments[1]] == [("0", "gpu"), ("2", "cpu")]
 
 
+def test_the_last_jobs_of_a_queue_take_the_idle_cores_only_if_they_may():
+    for elastic, threads in ((True, [2, 2]), (False, [1, 1])):
+        dispatch(pool := OneAtAPoll(Machine("a", 4, 1)), [request(n, elastic=elastic) for n in range(2)])
+        assert [job.threads for job, _, _ in pool.moments[-1]] == threads
+
+
+def test_libraries_are_imported_ahead_only_while_a_core_is_idle():
+    for cores, expected in ((1, []), (2, [("torch",)])):
+        pool, warmed = OneAtAPoll(Machine("a", cores, 1)), []
+        pool.warm, dispatcher = warmed.append, Dispatcher(pool, None, lambda _: None)
+        dispatcher.to_warm = [("torch",)]
+        list(dispatcher.run([request(0)], time.monotonic() + 1000, share_time=True))
+        assert warmed == expected
+
+
 def test_a_job_that_is_lost_with_its_machine_runs_again_but_not_for_ever():
     statuses = [dispatch(OneAtAPoll(Machine("a", 1, 1), loses=n), [request(0)])[0].result.status for n in (3, 4)]
     assert statuses == ["finished", "failed"]

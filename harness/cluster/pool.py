@@ -84,6 +84,9 @@ class RayPool:
         self.sent[folder.name] = _Sent(job, machine, folder)
         self._ask(job=asdict(job) | {"name": folder.name}, limits=asdict(limits), machine=machine, folder=str(folder))
 
+    def warm(self, preload: tuple[str, ...]) -> bool:
+        return False  # it would take a core of every node
+
     def cancel(self, name: str) -> None:
         for ticket in [ticket for ticket, each in self.sent.items() if each.job.name == name]:
             self._ask(cancel=ticket, machine=self.sent.pop(ticket).machine)

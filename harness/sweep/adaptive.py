@@ -23,6 +23,7 @@ from harness.sweep.scheduler import SCREEN_EACH, Proposal, Round, Scheduler, Tri
 FOLDS_SHARE = 0.35  # of added time, at most, for the folds that the trials so far lack
 FEW_FOLDS = 3  # with no more, a fold's model lacks so much of the data that a refit is worth an idle core
 SUGGEST_SECONDS = 20
+WORTH_WARMING = 60  # seconds; a shorter sweep may never get to the libraries of its later rounds
 
 
 def candidate_of(menu: Menu, proposal: Proposal, refits: int = 0) -> Candidate:
@@ -35,6 +36,7 @@ def candidate_of(menu: Menu, proposal: Proposal, refits: int = 0) -> Candidate:
 class AdaptiveRunner(Runner):
     menu: Menu
     families: Sequence[Family]
+    is_fair = False
 
     def has_work(self) -> bool:
         return super().has_work() or (self.sweep.state != "finished" and self._left() > SHORTEST_JOB)
@@ -56,6 +58,11 @@ class AdaptiveRunner(Runner):
                 0
             ]
         sweep.planned_budget = max(sweep.planned_budget, self.clock.budget)
+        screened = (
+            each for each, family in zip(self.candidates, self.families, strict=True) if family.stage == "screening"
+        )
+        if self._left() > WORTH_WARMING:
+            dispatcher.to_warm = [*dict.fromkeys(each.preload for each in screened), tuning.PRELOAD]
         while True:
             self.store.save(sweep)
             self._prepare(dispatcher, [trial.candidate for trial, _ in self._pending()])

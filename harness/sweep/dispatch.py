@@ -11,6 +11,7 @@ from harness.sweep.planning import SHORTEST_JOB
 from harness.sweep.pool import Limits, Outcome, Pool
 
 LATE_FINISH = 1.0  # seconds that a last job may run into the time kept for closing the sweep
+IMPORT_SECONDS, LONGEST_MOMENT = 2.0, 3.0
 MOST_LOSSES = 3  # beyond which a job is taken to be what brings its machines down
 LATE_REPORT = 0.5  # and that another machine then has to say so
 
@@ -23,6 +24,7 @@ class Request:
     memory: float = 0.0  # that it is expected to take
     gpu: bool = False
     machine: str | None = None  # if no other will do
+    elastic: bool = False  # whether it takes the cores that would stand idle at the end of the queue
     losses: int = 0  # of the machines that it ran on
 
 
@@ -41,6 +43,8 @@ class Dispatcher:
         self.pool, self.memory, self.tick = pool, memory, tick
         self.waiting: list[Request] = []
         self.running: dict[str, Started] = {}
+        self.to_warm: list[tuple[str, ...]] = []  # libraries that later jobs may need, to import when a core is idle
+        self.warmed_at = 0.0
 
     @property
     def capacity(self) -> Capacity:
@@ -50,8 +54,9 @@ class Dispatcher:
         """Start jobs in order and yield each as it ends. One that the cutoff leaves no time for is not started."""
         self.waiting = list(requests)
         while self.waiting or self.running:
-            while admitted := self._next():
-                self._start(*admitted, cutoff, share_time)
+            while (admitted := self._next()) and (threads := self._threads(*admitted)):
+                self._start(*admitted, threads, cutoff, share_time)
+            self._warm()
             for outcome in self.pool.poll(0.1 if self.running else 0):
                 if not (started := self.running.pop(outcome.job.name, None)):
                     continue
@@ -68,6 +73,22 @@ class Dispatcher:
         for name in names & self.running.keys():
             self.pool.cancel(name)
             del self.running[name]
+
+    def _warm(self) -> None:
+        now = time.monotonic()
+        idle = self.running and not self.waiting and any(map(self._free_cores, self.capacity.machines))
+        if self.to_warm and idle and now > self.warmed_at + IMPORT_SECONDS:
+            self.warmed_at = now if self.pool.warm(self.to_warm.pop(0)) else self.warmed_at
+
+    def _threads(self, request: Request, machine: Machine) -> int:
+        """0 if it had better wait a moment for more."""
+        threads = min(request.job.threads, machine.cores)
+        if not request.elastic or machine.cores // len(self.waiting) <= threads:
+            return threads
+        now, moment = time.monotonic(), min(0.1 * request.seconds, LONGEST_MOMENT)
+        if any(abs(each.expected_end - now) < moment for each in self._on(machine)):
+            return 0
+        return max(self._free_cores(machine) // len(self.waiting), threads)
 
     def _on(self, machine: Machine) -> list[Started]:
         return [each for each in self.running.values() if each.machine == machine.name]
@@ -95,7 +116,7 @@ class Dispatcher:
                 break
         return None
 
-    def _start(self, request: Request, machine: Machine, cutoff: float, share_time: bool) -> None:
+    def _start(self, request: Request, machine: Machine, threads: int, cutoff: float, share_time: bool) -> None:
         now = time.monotonic()
         seconds, left = request.seconds, cutoff - now
         if share_time:
@@ -109,7 +130,7 @@ class Dispatcher:
         grace = max(0.75, 0.25 * seconds) if share_time else 0
         in_use = [each.gpu for each in self._on(machine)]
         gpu = min(machine.gpus, key=in_use.count, default=None) if request.gpu else None
-        job = replace(request.job, threads=min(request.job.threads, machine.cores))
+        job = replace(request.job, threads=threads)
         self.pool.submit(job, Limits(seconds, min(seconds + grace, left + LATE_FINISH), self.memory, gpu), machine.name)
         self.running[job.name] = Started(request, machine.name, job.threads, gpu, now, now + seconds)
 

@@ -72,9 +72,13 @@ class LocalPool:
     def machines(self) -> list[Machine]:
         return [self.machine]
 
+    def warm(self, preload: tuple[str, ...]) -> bool:
+        if new := preload not in self.workers:
+            self.workers[preload] = _Worker(preload, self.scratch / "workers.log")
+        return new
+
     def submit(self, job: Job, limits: Limits, machine: str) -> None:
-        if job.preload not in self.workers:
-            self.workers[job.preload] = _Worker(job.preload, self.scratch / "workers.log")
+        self.warm(job.preload)
         folder = self.scratch / uuid.uuid4().hex
         folder.mkdir()
         self.running[job.name] = _Running(job, limits, folder)

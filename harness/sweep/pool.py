@@ -35,6 +35,9 @@ class Pool(Protocol):
 
     def submit(self, job: Job, limits: Limits, machine: str) -> None: ...
 
+    def warm(self, preload: tuple[str, ...]) -> bool:
+        """Begin to import these libraries, if that is new and costs no more than an idle core."""
+
     def cancel(self, name: str) -> None:
         """Stop a job. It gives no outcome."""
 

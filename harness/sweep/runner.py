@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import ClassVar
 
 from harness.data.dataset import Dataset
 from harness.experiment.loading import Experiment
@@ -28,6 +29,7 @@ from harness.sweep.results import Results
 from harness.sweep.store import Store
 
 HEARTBEAT = 1.0  # seconds; the most of its budget that a killed sweep is not charged for
+WORTH_THREADS = 2.0  # seconds of a job
 LEAST_TO_REOPEN = 2.0  # seconds; with less, a finished sweep stays finished
 
 
@@ -50,6 +52,7 @@ class Runner(ABC):
     clock: Clock
     progress: Progress
     on_change: Callable[[], None]
+    is_fair: ClassVar[bool] = True  # whether equal allowances must mean equal core time
 
     def __post_init__(self) -> None:
         self.dispatcher: Dispatcher | None = None
@@ -217,7 +220,9 @@ class Runner(ABC):
         # Even a job that had all but finished must load its data and predict.
         seconds = max(trial.seconds - saved, min(trial.seconds, self.costs.least_for_one_fit(trial.candidate) / 2))
         memory = self.planner.memory(trial.candidate, trial.sample)
-        return Request(job, seconds, trial.candidate.steps is None, memory, load.gpu)
+        timed = trial.candidate.steps is None
+        elastic = timed and not self.is_fair and seconds >= WORTH_THREADS
+        return Request(job, seconds, timed, memory, load.gpu, elastic=elastic)
 
     def _jobs(self, trial: Trial) -> list[JobResult | None]:
         return self.store.job_results(trial, self.sweep.planned_folds)

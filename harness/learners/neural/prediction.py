@@ -86,9 +86,17 @@ def seconds_a_scored_row(net: Net, batches: Batches, window: int) -> float:
     windows = overlapping(net, batches, window)
     sample = windows[np.arange(int(_batch_rows(net, batches) / windows.lengths.mean()) + 1) % len(windows)]
     predict(net, batches, sample[:1])  # the first call also loads kernels
-    began = time.monotonic()
-    predict(net, batches, sample)
-    a_row = (time.monotonic() - began) / sample.lengths.sum() + SECONDS_TO_SCALE * batches.inputs
+
+    def seconds(part: Windows) -> float:
+        began = time.monotonic()
+        predict(net, batches, part)
+        return time.monotonic() - began
+
+    whole = seconds(sample)
+    own = max(
+        whole - seconds(sample[:0]), whole / 4
+    )  # a call also fills an array for all rows, however few it is given
+    a_row = own / sample.lengths.sum() + SECONDS_TO_SCALE * batches.inputs
     return float(a_row * windows.lengths.sum() / batches.scored.sum())
 
 
