@@ -57,8 +57,9 @@ def many(folder):
 
 def kills(folder, count=20):
     """Half of the kills take only the command, and half all of its processes."""
-    trials = '[[trials]]\nlearner = ["lightgbm", "xgboost", "lstm"]\nfeatures = ["notebook", "physical"]\n'
-    (folder / "killed.toml").write_text(f'{SIMULATED}folds = 3\nbudget = "200s"\n{trials}')
+    trials = '[[trials]]\nlearner = ["lightgbm", "xgboost", "lstm"]\nfeatures = ["notebook", "physical", "trends"]\n'
+    trials += 'seconds = "40s"\n'  # short jobs, so that many end between two kills
+    (folder / "killed.toml").write_text(f'{SIMULATED}folds = 10\nbudget = "400s"\n{trials}')
     command, chance, seen, killed = ["run", "killed.toml", "--submission", "out.csv"], random.Random(0), {}, 0
 
     def check():
@@ -81,6 +82,7 @@ def kills(folder, count=20):
     with closing(sqlite3.connect(folder / "mlruns/mlflow.db")) as database:
         runs = dict(database.execute("SELECT status, count(*) FROM runs GROUP BY status"))
     assert killed == count
+    assert before > 0
     assert "RUNNING" not in runs
     assert (folder / "out.csv").exists()
     statuses = [entry["status"] for entry in leaderboard(folder) if entry["learner"] != "stack"]

@@ -1,6 +1,6 @@
 """Holds a network namespace with only loopback; with a folder named, also a two-node cluster that cannot see it.
 
-It prints what a command needs to join, and kills the second node when it is given a line.
+It prints what a command needs to join, and then for each line of input adds a node or kills the second.
 """
 
 import json
@@ -29,5 +29,5 @@ from ray.cluster_utils import Cluster  # noqa: E402
 cluster = Cluster(initialize_head=True, head_node_args={"include_dashboard": False})
 second = cluster.add_node(num_gpus=1)
 print(json.dumps({"address": cluster.address, "environment": environment, "second": second.node_id}), flush=True)
-for _ in sys.stdin:
-    cluster.remove_node(second, allow_graceful=False)
+for line in sys.stdin:
+    cluster.add_node(num_gpus=1) if "add" in line else cluster.remove_node(second, allow_graceful=False)

@@ -71,12 +71,14 @@ def test_a_cluster_that_we_start_stays_on_loopback_enforces_limits_and_ends_with
 
 
 @pytest.mark.usefixtures("without_mlflow")
-def test_two_nodes_predict_what_local_workers_do_and_a_killed_one_loses_only_its_running_job(home, breaths):
+def test_two_nodes_predict_what_local_workers_do_and_a_late_one_helps_and_a_killed_one_loses_only_its_running_job(
+    home, breaths
+):
     path = experiment(trees(), NET, 'learner = "mine:WaitsOnGpuNode"\nsteps = 1')
     arguments = "run", path, "--data", breaths, "--submission", "out.csv"
     with tempfile.TemporaryDirectory(dir="/tmp") as private, namespace(home, private) as (inside, holder, cluster):
         (hold := Path(private) / "hold").touch()
-        arguments += "--ray", cluster["address"], "--device", "auto"
+        arguments += "--ray", cluster["address"], "--budget", "10m"
         with Started(*inside, *COMMAND, *arguments, env=cluster["environment"]) as sweep:
             wait_for(lambda: list(Path(private).glob("hanging-*")) and len(job_files(home)) == 6)
             wait_for(lambda: list(home.glob("mlruns/trials/*/checkpoints/fold-0/state")))
@@ -84,7 +86,9 @@ def test_two_nodes_predict_what_local_workers_do_and_a_killed_one_loses_only_its
             matrix = next(home.glob("mlruns/features/*/matrix.npy")).read_bytes()
             assert sum(copy.read_bytes() == matrix for copy in copies) == 2  # once on each node
             hold.unlink()
-            print(file=holder.stdin, flush=True)
+            print("add", file=holder.stdin, flush=True)
+            wait_for(lambda: len(job_files(home)) == 8)  # by the new node, since the only other with a GPU hangs
+            print("kill", file=holder.stdin, flush=True)
             assert sweep.process.wait(120) == 0
         assert attempts_to_leave(holder.pid) == 0
 

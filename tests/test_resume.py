@@ -7,6 +7,9 @@ from pathlib import Path
 import pytest
 from support import COMMAND, Started, cli, experiment, job_files, trees, wait_for
 
+import harness
+from harness.tracking.mirror import Mirror
+
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT], ids=["kill", "ctrl-c"])
 def test_a_stopped_and_moved_sweep_goes_on_and_leaves_no_orphan(home, breaths, monkeypatch, stop):
@@ -46,3 +49,17 @@ def test_a_stopped_and_moved_sweep_goes_on_and_leaves_no_orphan(home, breaths, m
         runs = database.execute("SELECT status, artifact_uri FROM runs").fetchall()
     assert [status for status, _ in runs] == ["FINISHED"] * 4
     assert all(uri.startswith(moved.as_uri()) for _, uri in runs)
+
+
+def test_no_run_is_left_running_when_mlflow_gets_no_time_for_its_last_update(home, breaths, monkeypatch):
+    def cut_short(mirror, timeout):
+        finish(mirror, None)
+        with closing(sqlite3.connect("mlruns/mlflow.db")) as database, database:
+            database.execute("UPDATE runs SET status = 'RUNNING'")
+        return "MLflow is not up to date yet."
+
+    finish = Mirror.finish
+    monkeypatch.setattr(Mirror, "finish", cut_short)
+    harness.run(experiment('learner = "constant"'), data=breaths, quiet=True)
+    with closing(sqlite3.connect("mlruns/mlflow.db")) as database:
+        assert sorted(database.execute("SELECT status FROM runs")) == [("FINISHED",), ("KILLED",), ("KILLED",)]

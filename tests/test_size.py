@@ -112,6 +112,7 @@ def test_the_feature_cache_drops_what_was_used_longest_ago(home, breaths):
 
 def test_cleaning_leaves_what_the_stack_needs(home, breaths):
     path = experiment(trees(60), 'learner = "random"', 'learner = "mine:Zero"')
+    cli("run", path, "--data", breaths)  # with MLflow
     made = harness.run(path, data=breaths, submission="before.csv", quiet=True).stack
     (spare, *_), jobs = sorted(set(made.available) - set(made.members)), job_files(home)
     harness.export(model="before", quiet=True)
@@ -121,6 +122,7 @@ def test_cleaning_leaves_what_the_stack_needs(home, breaths):
     harness.export(model="spare", trial=spare, quiet=True)
     assert "models in no stack" in cli("clean", "--models").stdout
     assert not any(harness.clean(models=True).values())
+    assert len(list(home.glob("mlruns/artifacts/*/artifacts/models"))) == len(made.members)
 
     harness.export(model="after", quiet=True)
     assert Path("after/model.json").read_text() == Path("before/model.json").read_text()

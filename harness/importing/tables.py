@@ -118,7 +118,9 @@ def _matched(
         rows = np.flatnonzero(scored)  # rows that share a time are told apart by their order among those in the table
     own = read_table(as_frame(named_rows(problem, data, rows)), columns.row_names)
     found = places(row_names(table, columns), row_names(own, columns))
-    table.refuse(columns.row_names[-1], found < 0, f"is not in the {part} data", "Is it of other data?")
+    table.refuse(
+        columns.row_names[-1], found < 0, f"is not in the {part} data", "Names are compared as text, so 1.0 is not 1."
+    )
     place = np.full(data.rows, -1)
     place[rows[found]] = np.arange(table.rows)
     values = np.column_stack([table.numbers(name) for name in given])
