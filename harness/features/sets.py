@@ -136,7 +136,8 @@ class FeatureSet:
 
         keep_freed_memory()
         formulas = self._parsed(data)
-        fused = Fused(formulas, time) if data.rows >= FUSED_ROWS and len(formulas) <= MOST_FUSED else None
+        worth_fusing = data.rows >= FUSED_ROWS and len(formulas) <= MOST_FUSED
+        fused = Fused(formulas, time) if worth_fusing and not all(each.plain_input for each in formulas) else None
         functions = [plugin.load(context.code) for plugin in self.functions]
         solver = self.solver and self.solver.load(context.code)
         starts = np.searchsorted(data.offsets, np.arange(0, data.rows, CHUNK_ROWS))
