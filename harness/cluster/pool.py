@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import subprocess
 import time
 import uuid
@@ -12,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import HarnessError, InputError
-from harness.processes import child_environment, kill_group, python_module
+from harness.processes import kill_group
 from harness.sweep.jobs import Job
 from harness.sweep.machine import Machine
 from harness.sweep.pool import Limits, Outcome
 from harness.sweep.records import JobResult, restore
-from harness.sweep.worker import Lines, readable
+from harness.sweep.worker import readable, start_piped
 
 LONGEST_WARM_UP = 600.0  # seconds
 LONGEST_WAIT, STRAGGLERS = 60.0, 10.0  # seconds for a first node, and then for the others, which may also join later
@@ -39,17 +38,9 @@ class RayPool:
         self.address, self.scratch, self.say, self.log = address, scratch, say, scratch.with_name("ray.log")
         options = {"address": address, "most_cores": most_cores, "libraries": libraries, "scratch": str(scratch)}
         with self.log.open("wb") as log:
-            self.process = subprocess.Popen(
-                [*python_module("harness.cluster.driver"), str(os.getpid()), json.dumps(options)],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                bufsize=0,
-                env=child_environment() | {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"},
-                start_new_session=True,
+            self.process, self.requests, self.events = start_piped(
+                "harness.cluster.driver", [json.dumps(options)], log, {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
             )
-        assert self.process.stdin and self.process.stdout
-        self.requests, self.events = self.process.stdin, Lines(self.process.stdout.fileno())
         self.nodes: dict[str, Machine] = {}
         self.sent: dict[str, _Sent] = {}  # by a name of its own, since a job may be sent again
         self.outcomes: list[Outcome] = []

@@ -1,6 +1,7 @@
 """Sequences: a table sorted once into flat columns and offsets."""
 
 import hashlib
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -75,6 +76,11 @@ class Sequences:
             groups=self.groups[sequences],
             **{name: values[rows] for name, values in self._arrays().items() if name in _BY_ROW},
         )
+
+    def spans(self, rows: int) -> list[np.ndarray]:
+        """The offsets of whole sequences, about so many rows at a time."""
+        ends = np.unique([*np.searchsorted(self.offsets, np.arange(0, self.rows, rows)), len(self)])
+        return [self.offsets[first : last + 1] for first, last in itertools.pairwise(ends)]
 
     def emptied(self) -> "Sequences":
         """No sequences, with these columns."""

@@ -1,6 +1,5 @@
 """Feature sets, and the matrices that they make."""
 
-import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -140,15 +139,13 @@ class FeatureSet:
         fused = Fused(formulas, time) if worth_fusing and not all(each.plain_input for each in formulas) else None
         functions = [plugin.load(context.code) for plugin in self.functions]
         solver = self.solver and self.solver.load(context.code)
-        starts = np.searchsorted(data.offsets, np.arange(0, data.rows, CHUNK_ROWS))
-        spans = list(itertools.pairwise(np.unique([*starts, len(data)])))
+        spans = data.spans(CHUNK_ROWS)
         # Users' own code need not be safe in threads.
         at_once = 1 if any(plugin.version for plugin in self.plugins) else max(min(context.threads, len(spans)), 1)
 
         widths: set[int] = set()
 
-        def block_of(span: tuple[int, int]) -> np.ndarray:
-            offsets = data.offsets[span[0] : span[1] + 1]
+        def block_of(offsets: np.ndarray) -> np.ndarray:
             inputs = {name: values[offsets[0] : offsets[-1]].astype(float) for name, values in data.inputs.items()}
             chunk = Chunk(inputs, offsets - offsets[0], time, context.threads // at_once, context.fitted)
             further = [values for function in functions for values in function(_own(chunk)).values()]

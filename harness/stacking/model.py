@@ -1,6 +1,5 @@
 """The exported model: a folder that holds all that is needed to predict, and nothing of the home it came from."""
 
-import itertools
 import os
 import shutil
 from dataclasses import asdict, dataclass, replace
@@ -95,8 +94,7 @@ class Model:
         rows = PART_CELLS // max(len(member.features.formulas) + 1 for member in self.members)
         if data.rows <= rows:
             return self._predict(data, folder, threads)
-        ends = np.unique([*np.searchsorted(data.offsets, np.arange(0, data.rows, rows)), len(data)])
-        cuts = (data.offsets[first : last + 1] for first, last in itertools.pairwise(ends))
+        cuts = data.spans(rows)
         parts = [self._predict(data.at(np.arange(each[0], each[-1]), each - each[0]), folder, threads) for each in cuts]
         stacked = np.concatenate([values for values, _ in parts])
         solved = [len(values) * share for values, share in parts if share is not None]

@@ -11,9 +11,9 @@ from harness.sweep.planning import SHORTEST_JOB
 from harness.sweep.pool import Limits, Outcome, Pool
 
 LATE_FINISH = 1.0  # seconds that a last job may run into the time kept for closing the sweep
+LATE_REPORT = 0.5  # and that another machine then has to say so
 IMPORT_SECONDS, LONGEST_MOMENT = 2.0, 3.0
 MOST_LOSSES = 3  # beyond which a job is taken to be what brings its machines down
-LATE_REPORT = 0.5  # and that another machine then has to say so
 
 
 @dataclass(frozen=True)

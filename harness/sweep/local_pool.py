@@ -6,7 +6,6 @@ import json
 import os
 import shutil
 import signal
-import subprocess
 import time
 import uuid
 from dataclasses import asdict, dataclass, field
@@ -15,7 +14,7 @@ from pathlib import Path
 import psutil
 
 from harness.files import read_json
-from harness.processes import child_environment, kill_group, python_module
+from harness.processes import kill_group
 from harness.sweep import worker
 from harness.sweep.jobs import Job
 from harness.sweep.machine import Machine, MemoryGauge
@@ -33,18 +32,9 @@ _NEARLY_FULL = 8 << 20  # free bytes below which a failure is blamed on the disk
 class _Worker:
     def __init__(self, preload: tuple[str, ...], log: Path) -> None:
         with log.open("ab") as errors:
-            # A session of its own: Ctrl-C reaches the sweep alone, which then stops its workers in order.
-            self.process = subprocess.Popen(
-                [*python_module("harness.sweep.worker"), str(os.getpid()), *preload],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=errors,
-                bufsize=0,
-                env=child_environment() | {"NUMBA_NUM_THREADS": "1"},
-                start_new_session=True,
+            self.process, self.requests, self.events = worker.start_piped(
+                "harness.sweep.worker", preload, errors, {"NUMBA_NUM_THREADS": "1"}
             )
-        assert self.process.stdin and self.process.stdout
-        self.requests, self.events = self.process.stdin, worker.Lines(self.process.stdout.fileno())
 
     def stop(self) -> None:
         kill_group(self.process.pid)

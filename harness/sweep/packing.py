@@ -41,8 +41,7 @@ class Capacity:
         return max(machine.memory for machine in self.machines)
 
     def threads(self, share: float, memory: float, gpu: bool) -> int:
-        """One a job, since jobs side by side beat threads; or the cores that its part of the work or memory is "
-        "worth."""
+        """One, since jobs side by side beat threads; or as many as its part of the work or the memory is worth."""
         hosts = self.hosts(gpu)
         for_memory = min(machine.cores // max(int(machine.memory // max(memory, 1)), 1) for machine in hosts.machines)
         wanted = max(1, math.floor(hosts.cores * share + 0.15), for_memory)

@@ -11,14 +11,22 @@ import importlib
 import json
 import os
 import selectors
+import subprocess
 import sys
 import traceback
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import IO, Any, BinaryIO, NoReturn
 
-from harness.processes import THREAD_VARIABLES, keep_freed_memory, kill_group, when_parent_dies
+from harness.processes import (
+    THREAD_VARIABLES,
+    child_environment,
+    keep_freed_memory,
+    kill_group,
+    python_module,
+    when_parent_dies,
+)
 
 FAILED, OUT_OF_TIME, OUT_OF_MEMORY, DISK_FULL = 70, 71, 72, 73
 
@@ -37,6 +45,24 @@ class Lines:
         self.closed = not data
         *lines, self._rest = (self._rest + data).split(b"\n")
         return map(json.loads, lines)
+
+
+def start_piped(
+    module: str, arguments: Sequence[str], errors: BinaryIO, variables: dict[str, str]
+) -> tuple[subprocess.Popen[bytes], IO[bytes], Lines]:
+    """A helper process that is told its parent, with the pipes for its requests and its events."""
+    # A session of its own: Ctrl-C reaches the sweep alone, which then stops its helpers in order.
+    process = subprocess.Popen(
+        [*python_module(module), str(os.getpid()), *arguments],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=errors,
+        bufsize=0,
+        env=child_environment() | variables,
+        start_new_session=True,
+    )
+    assert process.stdin and process.stdout
+    return process, process.stdin, Lines(process.stdout.fileno())
 
 
 def readable(pipes: list[Lines], timeout: float | None) -> list[Lines]:
